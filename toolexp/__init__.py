@@ -1,0 +1,1 @@
+"""Measure how language models choose tools."""

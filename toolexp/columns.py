@@ -1,0 +1,87 @@
+"""The vocabulary of the trials table."""
+
+STATUSES = ("ok", "error", "overflow", "truncated", "unsupported", "missing")
+
+OUTCOMES = (
+    "correct",
+    "no_call",
+    "needless_call",
+    "wrong_tool",
+    "unknown_tool",
+    "bad_arguments",
+    "missing_call",
+    "extra_call",
+    "early_call",
+    "malformed",
+)
+
+SAMPLING = (
+    "temperature",
+    "top_p",
+    "top_k",
+    "max_tokens",
+    "reasoning_effort",
+    "frequency_penalty",
+    "presence_penalty",
+)
+
+FACTORS = (
+    "model",
+    "tool_choice",
+    "description",
+    "n_tools",
+    "distractors",
+    "order",
+    "retrieval",
+    "system",
+    "history",
+    "guard",
+    "output",
+    "parallel_tool_calls",
+    "strict",
+    *SAMPLING,
+)
+"""A table has the first four, and each other one that its grid names."""
+
+DESIGN = ("grid", "case", "query", "needs_call", "target", "cluster", "repeat", "shuffle")
+"""Which trial a row is. `target` names the expected tools (`A`, `A|B`, `A+B`), else is null."""
+
+MEASURES = {
+    "status": "str",
+    "reason": "str",
+    "outcome": "str",
+    "called": "boolean",
+    "selected": "boolean",
+    "correct": "boolean",
+    "answer_correct": "boolean",
+    "bfcl_valid": "boolean",
+    "obeyed": "boolean",
+    "finished": "boolean",
+    "n_calls": "Int64",
+    "first_calls": "Int64",  # calls in the first reply
+    "repeated_calls": "Int64",
+    "steps": "Int64",
+    "tools_called": "str",  # names joined by "+", in order
+    "text": "str",
+    "reasoning": "str",
+    "stop_reason": "str",
+    "stop_reasons": "str",  # of every step, joined by ","
+    "offered": "Int64",  # tools in the first request
+    "position": "Int64",  # of the first target in the menu, from 0
+    "retrieved": "boolean",
+    "guard_fired": "boolean",
+    "guard_tokens": "Int64",
+    "guard_cost": "Float64",
+    "p_call": "Float64",
+    "input_tokens": "Int64",
+    "output_tokens": "Int64",
+    "cached_tokens": "Int64",
+    "cost": "Float64",
+    "latency": "Float64",
+    "served": "str",  # the model that the provider says answered
+    "host": "str",
+    "date": "str",
+    "losses": "str",  # what the route dropped that touches no factor
+    "request": "str",  # equal in two trials exactly when they sent the same requests
+}
+"""What happened in a trial, with each column's pandas type."""

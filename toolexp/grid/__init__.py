@@ -1,0 +1,1 @@
+"""From factor levels to trials and their first requests."""

@@ -1,0 +1,1 @@
+"""Requests, replies, and the road to a model through litellm."""

@@ -1,0 +1,116 @@
+"""What we ask a model and what comes back, in our own terms rather than a provider's."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from toolexp.llm.model import Model
+
+Message = Mapping[str, Any]
+
+
+def digest(value: Any) -> str:
+    """A 128-bit hash of a JSON value that is the same in every process and release."""
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
+
+
+class Mode(NamedTuple):
+    """One step's `tool_choice`. Under `allowed`, the model must call one of `tools`."""
+
+    kind: Literal["auto", "required", "none", "named", "allowed"]
+    tools: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{'|'.join(self.tools)}" if self.tools else self.kind
+
+
+@dataclass(frozen=True, eq=False)
+class Menu:
+    """The tools on offer, in order: `name`, `parameters` and, unless empty, `description`.
+
+    Names are already portable. Trials share one instance, so that it is hashed once.
+    """
+
+    tools: tuple[Mapping[str, Any], ...]
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.tools)
+
+
+@dataclass(eq=False)
+class Request:
+    """One model call.
+
+    `settings` holds the model's parameters under the trial's own: always `max_tokens`;
+    `parallel_tool_calls` only when false; `strict` only when true; `response_format` and
+    sampling settings when set. With an empty menu, neither tools nor a mode are sent.
+    """
+
+    model: Model
+    messages: Sequence[Message]
+    menu: Menu
+    mode: Mode
+    settings: Mapping[str, Any]
+    repeat: int = 0
+    rivals: Callable[[], Iterable[tuple[str, "Request"]]] = tuple
+    """This request under each other level of one factor, labelled like `description=v2`."""
+
+    @property
+    def key(self) -> str:
+        """The cache key: all that can change the reply, and nothing else."""
+        return digest(
+            [
+                self.model.identity,
+                self.messages,
+                self.menu.digest,
+                self.mode,
+                sorted(self.settings.items()),
+                self.repeat,
+            ]
+        )
+
+
+class Call(NamedTuple):
+    """A tool call as the model wrote it; `arguments` may not be valid JSON."""
+
+    id: str
+    name: str
+    arguments: str
+
+
+@dataclass(slots=True)
+class Reply:
+    """A model's answer. These fields are the stored format: add to them, never rename."""
+
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+    stop_reason: str = "stop"  # "length" when cut off
+    malformed: bool = False  # the provider reported a call that it could not parse
+    reasoning: str = ""
+    carry: dict[str, Any] = field(default_factory=dict)
+    """Provider-specific keys of the assistant message that the next step must send back.
+    Under "tool_calls" is a list with the extra keys of each call."""
+    input_tokens: int | None = None  # cached ones included
+    output_tokens: int | None = None
+    cached_tokens: int = 0
+    cost: float | None = None  # dollars when it was made; None is unknown
+    latency: float | None = None
+    p_call: float | None = None
+    served: str = ""
+    host: str = ""
+    date: str = ""  # YYYY-MM-DD
+    losses: str = ""
+
+
+class Failure(Exception):
+    """A request that has no reply to score."""
+
+    def __init__(
+        self, status: Literal["error", "overflow", "unsupported", "missing"], reason: str
+    ) -> None:
+        super().__init__(status, reason)
+        self.status, self.reason = status, reason

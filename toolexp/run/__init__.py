@@ -1,0 +1,1 @@
+"""Playing trials as episodes, through the cache."""

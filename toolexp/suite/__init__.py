@@ -1,0 +1,1 @@
+"""Tools and cases: reading them, checking them and describing them."""

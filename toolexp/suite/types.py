@@ -1,0 +1,50 @@
+"""Tools, and cases with their right answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    """One tool, as its author wrote it."""
+
+    name: str
+    description: str
+    parameters: Mapping[str, Any]  # a JSON Schema of type object
+
+
+@dataclass(frozen=True)
+class Expected:
+    """One call that a right reply makes."""
+
+    tools: tuple[str, ...]  # any of these is right; the first is the target
+    arguments: Mapping[str, Any] | None = None  # None: only the schema is checked
+    after: tuple[str, ...] = ()  # tools whose results this call needs
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A conversation so far, and what a model should do next."""
+
+    id: str
+    messages: tuple[Mapping[str, Any], ...]  # OpenAI chat messages
+    calls: tuple[Expected, ...] = ()
+    any_call: bool = False  # a call is needed, but the labels do not say which
+    tools: tuple[Tool, ...] | None = None  # the case's own menu
+    cluster: str | None = None
+    results: Mapping[str, Any] = field(default_factory=dict)  # what each tool returns
+    answer: tuple[str, ...] = ()  # a right final answer holds one of these
+    fields: Mapping[str, Any] = field(default_factory=dict)  # become columns
+    broken: str | None = None  # why no reply could satisfy a public set's key
+    bfcl: Any = None  # what BFCL's own checker needs
+
+    @property
+    def needs_call(self) -> bool:
+        return self.any_call or bool(self.calls)
+
+    @property
+    def query(self) -> str:
+        """The last thing that the user said."""
+        said = (m["content"] for m in reversed(self.messages) if m["role"] == "user")
+        return str(next(said, ""))
