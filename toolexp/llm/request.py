@@ -114,3 +114,16 @@ class Failure(Exception):
     ) -> None:
         super().__init__(status, reason)
         self.status, self.reason = status, reason
+
+
+def obeys(request: Request, reply: Reply) -> bool:
+    """Whether the reply respects the request's mode and `parallel_tool_calls`."""
+    if len(reply.calls) > 1 and request.settings.get("parallel_tool_calls") is False:
+        return False
+    kind, names = request.mode
+    if kind == "auto":
+        return True
+    tried = bool(reply.calls) or reply.malformed
+    if kind == "none":
+        return not tried
+    return tried and (not names or all(call.name in names for call in reply.calls))

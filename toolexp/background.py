@@ -1,0 +1,40 @@
+"""One event loop on its own thread, so that blocking calls also work inside Jupyter's loop."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine
+from functools import cache
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    # It is never closed: litellm's HTTP clients stay bound to the loop that made them.
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="toolexp", daemon=True).start()
+    return loop
+
+
+def wait(work: Coroutine[Any, Any, T], tick: Callable[[], None] = lambda: None) -> T:
+    """Run `work` and return its result, calling `tick` on this thread ten times a second.
+
+    An interrupt, or an exception from `tick`, cancels the work and lets it clean up first.
+    """
+    ended = threading.Event()
+
+    async def start() -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        task.add_done_callback(lambda _: ended.set())
+        return task
+
+    task = asyncio.run_coroutine_threadsafe(start(), _loop()).result()
+    try:
+        while not ended.wait(0.1):
+            tick()
+    except BaseException:
+        _loop().call_soon_threadsafe(task.cancel)
+        ended.wait()
+        raise
+    return task.result()
