@@ -1,0 +1,87 @@
+"""Comparing a call's arguments with the expected ones.
+
+An expected value is a JSON value in which, at any depth, `{"any_of": [...]}` lists what is
+accepted. Beside it, `"optional": true` lets the argument be left out, and `"loose": true`
+also ignores spacing and punctuation in text.
+"""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any, TypeGuard
+
+from toolexp.errors import InputError, unknown
+
+_CHOICE_KEYS = ("any_of", "optional", "loose")
+# Punctuation before a digit can be a sign, a decimal point or a fraction bar, so it stays.
+_PUNCTUATION = re.compile(r"""[\s,_'"]|(?<=[^\W\d])-|[./-](?!\d)""")
+
+
+def mismatch(expected: Mapping[str, Any] | None, arguments: Any) -> str | None:
+    """How `arguments` differ from the expected ones, or None. Only those listed are compared."""
+    if expected is None or _matches(expected, arguments):
+        return None
+    if not _is_choice(expected) and isinstance(arguments, Mapping):
+        for name, value in expected.items():
+            if not _matches({name: value}, arguments):
+                got = _show(arguments[name]) if name in arguments else "nothing"
+                return f"{name}: expected {_show(value)}, got {got}"
+    return f"expected {_show(expected)}, got {_show(arguments)}"
+
+
+def _is_choice(expected: Any) -> TypeGuard[Mapping[str, Any]]:
+    return isinstance(expected, dict) and "any_of" in expected
+
+
+def _matches(expected: Any, value: Any, loose: bool = False) -> bool:
+    if isinstance(expected, str):
+        return isinstance(value, str) and _fold(expected, loose) == _fold(value, loose)
+    if _is_choice(expected):
+        loose = expected.get("loose", loose)
+        return any(_matches(option, value, loose) for option in expected["any_of"])
+    if isinstance(expected, Mapping):
+        return isinstance(value, Mapping) and all(
+            (value.get(name) is None and _is_choice(inner) and inner.get("optional"))
+            or (name in value and _matches(inner, value[name], loose))
+            for name, inner in expected.items()
+        )
+    if isinstance(expected, list):
+        return (
+            isinstance(value, list)
+            and len(value) == len(expected)
+            and all(_matches(e, v, loose) for e, v in zip(expected, value, strict=True))
+        )
+    return bool(expected == value) and isinstance(expected, bool) == isinstance(value, bool)
+
+
+def _fold(text: str, loose: bool) -> str:
+    text = text.strip().casefold()
+    return _PUNCTUATION.sub("", text.replace("**", "^")).replace("*", "") if loose else text
+
+
+def _show(value: Any) -> str:
+    if _is_choice(value):
+        return " or ".join(map(_show, value["any_of"])) or "nothing"
+    return json.dumps(value, ensure_ascii=False, default=str)[:200]
+
+
+def examples(expected: Any) -> list[Any]:
+    """Plain values that match `expected`: enough for each accepted option to occur in one."""
+    if _is_choice(expected):
+        for key in expected:
+            if key not in _CHOICE_KEYS:
+                raise InputError(unknown("key beside any_of", key, _CHOICE_KEYS))
+        options = expected["any_of"]
+        if not isinstance(options, list) or not (options or expected.get("optional")):
+            raise InputError("any_of must be a list of the accepted values")
+        return [example for option in options for example in examples(option)]
+    if isinstance(expected, list):
+        return [list(example.values()) for example in examples(dict(enumerate(expected)))]
+    if not isinstance(expected, Mapping):
+        return [expected]
+    for key, value in expected.items():
+        if isinstance(value, list) and re.fullmatch("(?i)(any|one).?of", str(key)):
+            raise InputError(unknown("key", key, ["any_of"]))
+    parts = {key: found for key, value in expected.items() if (found := examples(value))}
+    count = max(map(len, parts.values()), default=1)
+    return [{key: part[i % len(part)] for key, part in parts.items()} for i in range(count)]

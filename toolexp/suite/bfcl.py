@@ -1,0 +1,131 @@
+"""Reading BFCL's single-turn Python categories, with their answer keys."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from toolexp.errors import InputError
+from toolexp.suite.arguments import examples, mismatch
+from toolexp.suite.files import at, read_records
+from toolexp.suite.schema import standard, violation
+from toolexp.suite.types import Case, Expected, Tool
+
+_FILE = re.compile(
+    r"BFCL_v\d+_(live_)?(simple|simple_python|multiple|parallel|parallel_multiple|(ir)?relevance)"
+)
+
+
+class KeyCall(NamedTuple):
+    """One expected call as BFCL wrote it, for its own checker."""
+
+    name: str
+    accepted: Mapping[str, list[Any]]
+    parameters: Mapping[str, Any]
+
+
+class Definitions(dict[str, Tool]):
+    """One Tool for each distinct BFCL-style definition, however many cases offer it."""
+
+    def __missing__(self, text: str) -> Tool:
+        raw = json.loads(text)
+        self[text] = Tool(raw["name"], raw["description"], standard(raw["parameters"]))
+        return self[text]
+
+
+def read_bfcl(paths: Sequence[Path]) -> tuple[dict[str, Tool], list[Case]]:
+    """The cases in these question files, or folders of them. Each brings its own tools."""
+    found = [
+        file
+        for path in paths
+        for file in (sorted(path.glob("*.json")) if path.is_dir() else [path])
+        if file == path or _FILE.fullmatch(file.stem)
+    ]
+    definitions, cases = Definitions(), {}
+    for file in found:
+        items, keys = read_records(file), _keys(file)
+        for place, item in items:
+            with at(place):
+                try:
+                    case = _case(item, keys, definitions)
+                except (KeyError, TypeError, AttributeError) as error:
+                    raise InputError(f"not a single-turn BFCL item ({error!r})") from None
+                if case.id in cases:
+                    raise InputError(f"the id {case.id!r} appears twice")
+            cases[case.id] = case
+    return {}, list(cases.values())
+
+
+def _keys(questions: Path) -> dict[str, Any]:
+    if not (path := questions.parent / "possible_answer" / questions.name).is_file():
+        return {}
+    keys = [key for _, key in read_records(path)]
+    if not all(isinstance(key, dict) and key.keys() >= {"id", "ground_truth"} for key in keys):
+        raise InputError(f"{path}: every line needs an id and a ground_truth")
+    return {key["id"]: key["ground_truth"] for key in keys}
+
+
+def _case(item: Mapping[str, Any], keys: Mapping[str, Any], definitions: Definitions) -> Case:
+    category = item["id"].rpartition("_")[0]
+    if len(item["question"]) != 1 or re.search("java|multi_turn", category):
+        raise InputError(f"{item['id']}: only BFCL's single-turn Python categories are supported")
+    if item["id"] not in keys and not category.endswith("relevance"):
+        raise InputError(f"{item['id']} has no key in the possible_answer folder beside this file")
+    raw = {function["name"]: function for function in reversed(item["function"])}
+    tools = {f["name"]: definitions[json.dumps(raw[f["name"]])] for f in item["function"]}
+    key = tuple(
+        KeyCall(name, accepted, raw[name]["parameters"])
+        for call in keys.get(item["id"], ())
+        for name, accepted in call.items()
+    )
+    calls = tuple(Expected((c.name,), _fields(c.accepted, tools[c.name].parameters)) for c in key)
+    faults = (why_broken(call, tools[call.tools[0]]) for call in calls)
+    return Case(
+        id=item["id"],
+        messages=tuple(item["question"][0]),
+        calls=calls,
+        any_call=not key and not category.endswith("irrelevance"),
+        tools=tuple(tools.values()),
+        fields={"category": category},
+        broken=next(filter(None, faults), None),
+        bfcl=key,
+    )
+
+
+def _fields(accepted: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
+    """BFCL's lists of accepted values as matchers. Leaving out and stating a default are alike."""
+    matchers = {}
+    for name, values in accepted.items():
+        inner = schema.get("properties", {}).get(name, {})
+        values = values if isinstance(values, list) else [values]
+        options = [_value(value, inner) for value in values if value != ""]
+        optional = "" in values
+        if optional:
+            options += {"string": [""], "array": [[]]}.get(inner.get("type"), [])
+        if "default" in inner and name not in schema.get("required", ()):
+            if optional:
+                options.append(inner["default"])
+            optional = optional or not mismatch(
+                {name: {"any_of": options}}, {name: inner["default"]}
+            )
+        matchers[name] = {"any_of": options, "optional": optional, "loose": True}
+    return matchers
+
+
+def _value(value: Any, schema: Mapping[str, Any]) -> Any:
+    if isinstance(value, dict):
+        return _fields(value, schema)
+    return [_value(v, schema.get("items", {})) for v in value] if isinstance(value, list) else value
+
+
+def why_broken(call: Expected, tool: Tool) -> str | None:
+    """Why no call can satisfy both a public set's key and the tool's schema, or None."""
+    for name, matcher in (call.arguments or {}).items():
+        if matcher["optional"] and name not in tool.parameters.get("required", ()):
+            continue
+        values = examples(matcher) if matcher["any_of"] else []
+        faults = [violation(tool, {name: value}, partial=True) for value in values]
+        if all(faults):
+            return f"{tool.name}: {faults[0] if faults else f'the key accepts no value for {name}'}"
+    return None

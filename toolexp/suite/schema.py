@@ -1,0 +1,147 @@
+"""Tools' JSON Schemas: one spelling for all dialects, and checking arguments against them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import jsonschema_rs
+
+from toolexp.errors import InputError
+from toolexp.suite.files import check_depth
+from toolexp.suite.types import Tool
+
+Schema = dict[str, Any]
+
+_BY_NAME = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
+_IN_PLACE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
+_INSIDE = ("items", "prefixItems", "additionalItems", "additionalProperties", "contains")
+_FIRST = {key: i for i, key in enumerate(("type", "description", "enum", "properties", "required"))}
+_TYPES = {"dict": "object", "float": "number", "tuple": "array"}
+
+
+def _rebuild(schema: Any, change: Callable[[Schema, str], Schema], under: str = "") -> Any:
+    """A copy with `change(subschema, the keyword above it)` applied from the inside out."""
+    if isinstance(schema, list):
+        return [_rebuild(item, change, under) for item in schema]
+    if not isinstance(schema, Mapping):
+        return schema
+    copy = dict(schema)
+    for key, value in schema.items():
+        if key in _BY_NAME and isinstance(value, Mapping):
+            copy[key] = {name: _rebuild(inner, change, key) for name, inner in value.items()}
+        elif key in _IN_PLACE or key in _INSIDE:
+            copy[key] = _rebuild(value, change, key)
+    return change(copy, under)
+
+
+def standard(parameters: Any) -> Schema:
+    """A tool's parameters as plain JSON Schema, the same whichever format they came in."""
+    if not isinstance(parameters, Mapping):
+        raise InputError("the parameters must be a JSON Schema object")
+    check_depth(parameters)
+    if parameters and not {"type", "properties", "$ref", *_IN_PLACE}.intersection(parameters):
+        raise InputError('the parameters must look like {"type": "object", "properties": {…}}')
+    schema: Schema = _rebuild({"type": "object", "properties": {}, **parameters}, _respell)
+    if schema.get("type") != "object":
+        raise InputError(f"the parameters must have type 'object', not {schema.get('type')!r}")
+    return schema
+
+
+def _respell(schema: Schema, _: str) -> Schema:
+    for key in ("$ref", "$dynamicRef"):
+        if not str(schema.get(key, "#")).startswith("#"):
+            raise InputError(f"{key} {schema[key]!r} points outside the schema and is not fetched")
+    schema.pop("$schema", None)
+    if schema.get("required") == []:
+        del schema["required"]
+    if isinstance(kind := schema.get("type"), str):
+        schema["type"] = kind = _TYPES.get(kind.lower(), kind.lower())
+        if kind == "any":
+            del schema["type"]
+        elif schema.pop("nullable", False):
+            _allow_null(schema)
+    return {key: schema[key] for key in sorted(schema, key=lambda k: (_FIRST.get(k, 9), k))}
+
+
+def _allow_null(schema: Schema) -> None:
+    if isinstance(schema.get("type"), str) and schema["type"] != "null":
+        schema["type"] = [schema["type"], "null"]
+    if isinstance(schema.get("enum"), list) and None not in schema["enum"]:
+        schema["enum"] = [*schema["enum"], None]
+
+
+def _branches(schema: Any) -> Iterator[Schema]:
+    if isinstance(schema, dict):
+        yield schema
+        for key in ("allOf", "anyOf", "oneOf"):
+            for branch in schema[key] if isinstance(schema.get(key), list) else ():
+                yield from _branches(branch)
+
+
+def _compile(tool: Tool, partial: bool) -> jsonschema_rs.Validator:
+    def lists_properties(schema: Schema) -> bool:
+        if isinstance(ref := schema.get("$ref"), str):
+            target: Any = tool.parameters
+            for step in ref.split("/")[1:]:
+                target = target.get(step) if isinstance(target, Mapping) else None
+            return any("properties" in branch for branch in _branches(target))
+        return bool(schema.get("properties"))
+
+    def close(schema: Schema, under: str) -> Schema:
+        if isinstance(schema.get("items"), list):  # a tuple, as drafts before 2020 wrote it
+            schema["prefixItems"] = schema["items"]
+            schema["items"] = schema.pop("additionalItems", True)
+        if schema.get("default", ...) is None:
+            _allow_null(schema)
+        if partial:
+            for key in ("required", "dependentRequired", "minProperties", "if", "not"):
+                schema.pop(key, None)
+            if "oneOf" in schema:
+                schema["anyOf"] = schema.pop("oneOf")
+        # Branches and definitions are closed by the schema that uses them, not one by one.
+        is_value = under in ("properties", "patternProperties", *_INSIDE)
+        if not under or (is_value and any(map(lists_properties, _branches(schema)))):
+            schema.setdefault("unevaluatedProperties", False)
+        return schema
+
+    try:
+        return jsonschema_rs.Draft202012Validator(
+            _rebuild(tool.parameters, close), validate_formats=False, offline=True
+        )
+    except ValueError as error:
+        why = _explain(error) if isinstance(error, jsonschema_rs.ValidationError) else error
+        raise InputError(f"the parameters are not a valid JSON Schema: {why}") from None
+
+
+_validators: dict[bool, WeakKeyDictionary[Tool, jsonschema_rs.Validator]] = {
+    False: WeakKeyDictionary(),
+    True: WeakKeyDictionary(),
+}
+
+
+def violation(tool: Tool, arguments: Any, *, partial: bool = False) -> str | None:
+    """Why `arguments` break the tool's schema, or None. `partial` lets any be left out.
+
+    An argument that the schema does not list is a violation, unless the schema allows more.
+    """
+    if (validator := _validators[partial].get(tool)) is None:
+        validator = _validators[partial][tool] = _compile(tool, partial)
+    try:
+        validator.validate(arguments)
+    except jsonschema_rs.ValidationError as error:
+        return _explain(error)
+    except ValueError as error:
+        return f"not a JSON value: {error}"
+    return None
+
+
+def checked(tool: Tool) -> Tool:
+    """The tool, once its schema is known to be valid."""
+    violation(tool, {})
+    return tool
+
+
+def _explain(error: jsonschema_rs.ValidationError) -> str:
+    message = error.message.replace("Unevaluated properties", "Additional properties")[:300]
+    path = ".".join(map(str, error.instance_path))
+    return f"{path}: {message}" if path else message
