@@ -1,0 +1,111 @@
+"""Proves that each setting, and each level of a factor, makes a difference to the body."""
+
+import asyncio
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from toolexp.llm import client, wire
+from toolexp.llm.request import Failure, Menu, Request
+
+# Limits on calls say nothing when no call is allowed.
+_ABOUT_CALLS = ("parallel_tool_calls", "strict")
+
+
+class Contrast:
+    """Compares bodies, once for each configuration that could come out differently."""
+
+    def __init__(self) -> None:
+        self._checked: set[Hashable] = set()
+        self._verdicts: dict[Hashable, str] = {}
+        self._lock = asyncio.Lock()
+
+    async def check(self, request: Request) -> None:
+        """Raise `Failure` if a setting would be lost or a rival would be sent alike."""
+        key = (_shape(request), request.menu.digest, request.mode)
+        if key in self._checked:
+            return
+        async with self._lock:
+            if reason := await self._fault(request) or await self._twin(request):
+                raise Failure("unsupported", f"{request.model.name}: {reason}")
+        self._checked.add(key)
+
+    async def _fault(self, request: Request) -> str:
+        if (key := _shape(request)) not in self._verdicts:
+            self._verdicts[key] = await _lost_setting(request)
+        return self._verdicts[key]
+
+    async def _twin(self, request: Request) -> str:
+        for label, rival in request.rivals():
+            if not _could_match(request, rival):
+                continue
+            menus = (request.menu.digest, rival.menu.digest)
+            key = (_shape(request), _shape(rival), menus if menus[0] != menus[1] else None)
+            if key not in self._verdicts:
+                self._verdicts[key] = ""
+                # A rival that cannot be sent is unsupported by itself, and no reason to stop.
+                with suppress(Failure):
+                    body = await client.preview(rival)
+                    if not await self._fault(rival) and body == await client.preview(request):
+                        self._verdicts[key] = _difference(request, rival, body)
+            if difference := self._verdicts[key]:
+                return f"this level and {label} would be the same request: {difference}"
+        return ""
+
+
+def _settings(request: Request) -> Mapping[str, Any]:
+    if request.menu.tools and request.mode.kind != "none":
+        return request.settings
+    return {key: value for key, value in request.settings.items() if key not in _ABOUT_CALLS}
+
+
+def _shape(request: Request) -> Hashable:
+    """What litellm's treatment of a setting depends on."""
+    return (
+        request.model.identity,
+        repr(request.settings),
+        request.mode.kind,
+        min(len(request.mode.tools), 2),
+        min(len(request.menu.tools), 2),
+        any(message["role"] == "tool" for message in request.messages),
+    )
+
+
+def _outline(menu: Menu) -> list[tuple[str, str]]:
+    return [(tool["name"], tool.get("description") or tool["name"]) for tool in menu.tools]
+
+
+def _could_match(a: Request, b: Request) -> bool:
+    """Whether they differ, and only in what `wire.check` does not hold each of them to."""
+    if (a.model.identity, a.mode.tools, a.messages) != (b.model.identity, b.mode.tools, b.messages):
+        return False
+    if a.menu.digest != b.menu.digest:
+        return len(a.menu.tools) == len(b.menu.tools) and _outline(a.menu) == _outline(b.menu)
+    if a.mode != b.mode:
+        return bool(a.mode.tools)
+    return _settings(a) != _settings(b)
+
+
+def _difference(request: Request, rival: Request, body: dict[str, Any]) -> str:
+    if request.menu.digest != rival.menu.digest:
+        return wire.check(rival, body) or wire.check(request, body)
+    ours, theirs = ({**r.settings, "tool_choice": str(r.mode)} for r in (request, rival))
+    key = next(key for key in ours | theirs if ours.get(key) != theirs.get(key))
+    return f"{key}={ours.get(key)} is sent like {key}={theirs.get(key)}"
+
+
+async def _lost_setting(request: Request) -> str:
+    """Leave out each setting in turn: the body must change."""
+    body = await client.preview(request)
+    numbers = [value for _, value in wire.leaves(body | {"tools": None})]
+    for name, value in _settings(request).items():
+        others = {key: request.settings[key] for key in request.settings if key != name}
+        if (name, value) == ("reasoning_effort", "none"):  # Claude's "off" is to send nothing
+            others[name] = "low"
+        with suppress(Failure):
+            if value != {} and body == await client.preview(replace(request, settings=others)):
+                return f"{name}={value} would be lost; leave it out or choose another route"
+        if name in ("temperature", "top_p", "top_k", "seed") and value not in numbers:
+            return f"{name}={value} would be sent as another value"
+    return ""

@@ -1,0 +1,145 @@
+"""The road from a request to a reply: checks, limits, retries and the cost cap."""
+
+import asyncio
+import math
+import random
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable
+from itertools import count
+
+from toolexp.llm import client, cost, keys
+from toolexp.llm.contrast import Contrast
+from toolexp.llm.failures import Stop, Transient
+from toolexp.llm.limits import Budget, Lane
+from toolexp.llm.model import Model, Prices
+from toolexp.llm.request import Failure, Reply, Request
+
+Transport = Callable[[Request], Awaitable[Reply]]
+
+FIRST_DELAY = 0.5
+"""Seconds before the first retry, where the server names no delay."""
+_LONGEST_WAIT = 600
+_FREE = Prices(0, 0, 0, 0)
+
+
+class Gateway:
+    """One run's access to its models, from one event loop.
+
+    `transport` makes a single attempt, as `client.attempt` does. Limits and the cap stay here.
+    """
+
+    def __init__(
+        self, max_cost: float, notify: Callable[[str], None], transport: Transport | None = None
+    ) -> None:
+        self._notify, self._told = notify, set[str]()
+        self._transport = transport or client.attempt
+        self._budget, self._contrast = Budget(max_cost), Contrast()
+        self._lanes: dict[str, tuple[Lane, Prices]] = {}
+        self._warm: set[tuple[str, str, bool]] = set()
+        self._warming = defaultdict[tuple[str, str, bool], asyncio.Lock](asyncio.Lock)
+
+    @property
+    def spent(self) -> float:
+        """Dollars that this run's replies have cost."""
+        return self._budget.spent
+
+    def announce(self, models: Iterable[Model]) -> None:
+        """Say which key goes to which host, and which keys are missing."""
+        for model in models:
+            if not model.embedded:
+                self._notify(keys.route(model))
+
+    async def send(self, request: Request) -> Reply:
+        """The reply, or `Failure`. Nothing is awaited once a reply has arrived."""
+        model = request.model
+        lane, price = self._lanes.get(model.label) or self._open(model)
+        try:
+            lane.check()
+            if not model.embedded:
+                await self._contrast.check(request)
+            # A provider's prompt cache can be read only once the first reply has begun.
+            menu = (model.identity, request.menu.digest, "strict" in request.settings)
+            if menu not in self._warm and cost.cacheable(request, price):
+                async with self._warming[menu]:
+                    if menu not in self._warm:
+                        reply = await self._retry(request, lane, price)
+                        self._warm.add(menu)
+                        return reply
+            return await self._retry(request, lane, price)
+        except Stop as stop:
+            self._stop(model, lane, str(stop))
+            raise Failure("error", lane.stopped) from None
+
+    def _open(self, model: Model) -> tuple[Lane, Prices]:
+        lane, price = Lane(model), cost.prices(model)
+        if price is None and not model.endpoint and self._budget.cap < math.inf:
+            self._stop(
+                model,
+                lane,
+                "its price is unknown, so max_cost cannot hold; check its name, give "
+                "prices = {input = …, output = …} in dollars per million tokens, "
+                "or lift the cap with max_cost = inf",
+            )
+        return self._lanes.setdefault(model.label, (lane, price or _FREE))
+
+    def _stop(self, model: Model, lane: Lane, reason: str) -> None:
+        if not lane.stopped:
+            lane.stop(f"{model.label} was stopped: {reason}")
+            self._notify(lane.stopped)
+
+    async def _retry(self, request: Request, lane: Lane, price: Prices) -> Reply:
+        retries = request.model.retries
+        for tries in count(1):
+            try:
+                return await self._once(request, lane, price)
+            except Transient as error:
+                kind, reason, wait = error.kind, error.reason, error.wait
+            lane.unanswered = 0 if kind == "failed" else lane.unanswered + 1
+            if (wait or 0) > _LONGEST_WAIT:
+                raise Stop(f"the server asks for a pause of {wait:.0f} s ({reason})")
+            if kind == "limited":
+                lane.back_off(wait)
+            # A server that never answered is probably not there.
+            absent = kind == "unreachable" and not lane.replies and 3 <= tries <= lane.unanswered
+            if absent or (tries > retries and lane.unanswered > max(retries, 4)):
+                state = "rate limited" if kind == "limited" else "unreachable"
+                raise Stop(f"it stays {state} ({reason})")
+            # While every request fails, each gets one attempt: some may yet succeed.
+            if tries > retries or (kind == "failed" and lane.given_up >= 5):
+                break
+            delay = min(60, FIRST_DELAY * (3 if kind == "limited" else 2) ** min(tries - 1, 9))
+            await asyncio.sleep(delay * random.uniform(0.5, 1) if wait is None else wait)
+        lane.given_up += 1
+        raise Failure("error", reason)
+
+    async def _once(self, request: Request, lane: Lane, price: Prices) -> Reply:
+        await lane.enter()
+        try:
+            most = max(cost.ceiling(request, price), lane.dearest) if any(price) else 0
+            if not await self._budget.hold(most):
+                raise self._capped(most)
+            spent = doubtful = 0.0
+            try:
+                lane.check()
+                reply = await self._transport(request)
+            except Transient as error:
+                doubtful = (lane.dearest or most) if error.kind == "timeout" else 0
+                raise
+            else:
+                spent, doubtful = (0, most) if reply.cost is None else (reply.cost, 0)
+                lane.answered(reply.cost)
+                return reply
+            finally:
+                self._budget.settle(most, spent, doubtful)
+        finally:
+            lane.leave()
+
+    def _capped(self, most: float) -> Failure:
+        reason = f"the cap of max_cost = ${self._budget.cap:g} was reached"
+        if reason not in self._told:
+            self._told.add(reason)
+            self._notify(
+                f"{reason}: ${self.spent:.4f} is spent and the next request could cost "
+                f"${most:.4f}. Run again to continue, or raise max_cost."
+            )
+        return Failure("error", reason)

@@ -1,0 +1,74 @@
+"""Which key goes to which host. A grid's api_base gets only the key that the grid names."""
+
+import os
+import re
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from toolexp.llm.failures import Stop
+from toolexp.llm.model import Model
+
+_NO_KEY = "no-key"  # given none, litellm would fall back on the provider's key
+_SECRET = re.compile(r"key|token|secret|auth", re.IGNORECASE)
+_PROVIDERS = ("openai", "deepseek", "groq", "mistral", "moonshot", "openrouter", "xai", "cerebras")
+_VARIABLES = {
+    **{provider: (f"{provider.upper()}_API_KEY",) for provider in _PROVIDERS},
+    "anthropic": ("ANTHROPIC_API_KEY",),
+    "gemini": ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    "together_ai": ("TOGETHERAI_API_KEY", "TOGETHER_API_KEY", "TOGETHER_AI_API_KEY"),
+}
+
+
+def variable(model: Model) -> str | None:
+    """The variable that holds the model's key. None leaves the search to litellm, or sends none."""
+    if "api_key_env" in model.table or "api_base" in model.table:
+        return model.table.get("api_key_env")
+    known = _VARIABLES.get(model.provider, ())
+    usual = known or (f"{model.provider.upper()}_API_KEY",)
+    needed = known[0] if known and not model.endpoint else None
+    return next(filter(os.environ.get, usual), needed)
+
+
+def key(model: Model) -> str | None:
+    """The `api_key` to give litellm. Raises `Stop` when its variable is not set."""
+    if name := variable(model):
+        if not (value := os.environ.get(name, "").strip()):
+            raise Stop(f"the environment variable {name} is not set")
+        return value
+    keyless = "api_base" in model.table or (model.endpoint and model.provider in _VARIABLES)
+    return _NO_KEY if keyless else None
+
+
+def check_headers(model: Model, headers: Mapping[str, object]) -> None:
+    """Some routes log in by themselves, whatever key they are given."""
+    if "api_base" in model.table:
+        ours = key(model) or _NO_KEY
+        if any(_SECRET.search(name) and ours not in str(headers[name]) for name in headers):
+            raise Stop(f"litellm would send your {model.provider} credentials to the api_base")
+
+
+def secrets(model: Model) -> list[str]:
+    """The values to keep out of error messages."""
+    named = variable(model)
+    values = [(name, value.strip()) for name, value in os.environ.items()]
+    return [
+        v for name, v in values if (_SECRET.search(name) and len(v) > 7) or (v and name == named)
+    ]
+
+
+def route(model: Model) -> str:
+    """A line that says which key goes to which host."""
+    if model.embedded:
+        return f"{model.label}: runs on this machine, with no key"
+    if model.endpoint:
+        host = urlsplit(model.endpoint).netloc
+    else:
+        from toolexp.llm.client import default_host
+
+        host = default_host(model.name)
+    if name := variable(model):
+        unset = "" if os.environ.get(name, "").strip() else ", but it is not set"
+        return f"{model.label}: the key in {name} goes to {host}{unset}"
+    if key(model) or model.provider.startswith("ollama"):
+        return f"{model.label}: no key goes to {host}"
+    return f"{model.label}: any {model.provider} credentials on this machine go to {host}"

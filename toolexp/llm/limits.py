@@ -1,0 +1,98 @@
+"""What a request waits for: its turn at the model, and room under the cost cap."""
+
+import asyncio
+import time
+
+from toolexp.llm.model import Model
+from toolexp.llm.request import Failure
+
+
+class _Queue:
+    """Waiters go in order, and only the first watches for a change."""
+
+    def __init__(self) -> None:
+        self._turn, self._changed = asyncio.Lock(), asyncio.Event()
+
+    async def _change(self, timeout: float | None = None) -> None:
+        self._changed.clear()
+        try:
+            async with asyncio.timeout(timeout):
+                await self._changed.wait()
+        except TimeoutError:
+            return
+
+
+class Lane(_Queue):
+    """One model's requests in flight. A 429 halves their number, and replies restore it."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.stopped = ""
+        self.replies = 0
+        self.unanswered = 0  # attempts in a row that were rate limited or met with silence
+        self.given_up = 0  # requests in a row that ran out of retries
+        self.dearest = 0.0
+        self._most, self._gap = model.concurrency, 60 / model.rpm if model.rpm else 0
+        self._width, self._busy, self._opens = float(self._most), 0, 0.0
+
+    async def enter(self) -> None:
+        async with self._turn:
+            while not self.stopped:
+                if (closed := self._opens - time.monotonic()) > 0:
+                    await self._change(closed)
+                elif self._busy + 1 > self._width:
+                    await self._change()
+                else:
+                    break
+            self.check()
+            self._busy += 1
+            self._opens = time.monotonic() + self._gap
+
+    def leave(self) -> None:
+        self._busy -= 1
+        self._changed.set()
+
+    def check(self) -> None:
+        if self.stopped:
+            raise Failure("error", self.stopped)
+
+    def answered(self, cost: float | None) -> None:
+        self.replies += 1
+        self.unanswered = self.given_up = 0
+        self.dearest = max(self.dearest, cost or 0)
+        self._width = min(self._most, self._width + 1 / self._width)
+
+    def back_off(self, wait: float | None) -> None:
+        self._width = max(1, self._width / 2)
+        self._opens = max(self._opens, time.monotonic() + (wait or 0))
+
+    def stop(self, reason: str) -> None:
+        self.stopped = reason
+        self._changed.set()
+
+
+class Budget(_Queue):
+    """The cost cap. A request holds the most it could cost until its real cost is known."""
+
+    def __init__(self, cap: float) -> None:
+        super().__init__()
+        self.cap, self.spent = cap, 0.0
+        self._doubtful = 0.0  # perhaps billed: timeouts, and replies that gave no usage
+        self._held: list[float] = []
+
+    async def hold(self, dollars: float) -> bool:
+        """False when `dollars` cannot fit, whatever the requests in flight turn out to cost."""
+        if dollars:
+            async with self._turn:
+                while (left := self.cap - self.spent - self._doubtful) < dollars + sum(self._held):
+                    if left < dollars:
+                        return False
+                    await self._change()
+        self._held.append(dollars)
+        return True
+
+    def settle(self, held: float, spent: float, doubtful: float) -> None:
+        self._held.remove(held)
+        self.spent += spent
+        self._doubtful += doubtful
+        self._changed.set()

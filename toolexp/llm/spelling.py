@@ -1,0 +1,73 @@
+"""A request as litellm's arguments, in the spelling that reaches each provider unchanged."""
+
+import json
+from functools import lru_cache
+from typing import Any
+
+from toolexp.llm.model import Model
+from toolexp.llm.request import Menu, Mode, Request
+
+Json = dict[str, Any]
+
+
+@lru_cache(maxsize=256)
+def menu_json(menu: Menu) -> str:
+    return json.dumps(menu.tools, ensure_ascii=False, separators=(",", ":"))
+
+
+def needs_marker(model: Model) -> bool:
+    """Whether the provider caches a prompt only up to a marker."""
+    routes = ("anthropic", "bedrock", "vertex_ai", "openrouter")
+    return model.provider == "anthropic" or (model.provider in routes and "claude" in model.name)
+
+
+def tool_choice(mode: Mode) -> str | Json:
+    """A mode in OpenAI's format."""
+    listed = [{"type": "function", "function": {"name": name}} for name in mode.tools]
+    if mode.kind == "allowed":
+        return {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": listed}}
+    return listed[0] if mode.kind == "named" else mode.kind
+
+
+def arguments(request: Request) -> Json:
+    """Everything is a fresh copy, because litellm edits schemas and messages in place."""
+    model = request.model
+    call: Json = json.loads(json.dumps({**request.settings, "messages": request.messages}))
+    strict, extra = call.pop("strict", False), call.pop("extra_body", {})
+    if request.menu.tools:
+        call["tools"] = _tools(model, request.menu, strict)
+        call["tool_choice"] = tool_choice(request.mode)
+        if model.provider == "hosted_vllm":  # litellm strips `strict` and more from `tools`
+            extra["tools"] = _tools(model, request.menu, strict)
+        if request.mode.kind == "allowed" and _is_gemini(model):
+            call["tool_choice"] = "required"
+            subset = {"mode": "ANY", "allowedFunctionNames": list(request.mode.tools)}
+            extra["toolConfig"] = {"functionCallingConfig": subset}
+    else:
+        call.pop("parallel_tool_calls", None)
+    if model.provider.startswith("ollama"):
+        extra["truncate"] = False
+    if model.provider == "openrouter":  # or it may pick a host that ignores a parameter
+        pinned = {"require_parameters": True, "allow_fallbacks": False}
+        extra["provider"] = pinned | extra.get("provider", {})
+    return call | ({"extra_body": extra} if extra else {})
+
+
+def _is_gemini(model: Model) -> bool:
+    return model.provider == "gemini" or model.name.startswith(("vertex_ai/gemini", "gemini-"))
+
+
+def _tools(model: Model, menu: Menu, strict: bool) -> list[Json]:
+    tools: list[Json] = json.loads(menu_json(menu))
+    for tool in tools:
+        # OpenAI's Responses API, to which litellm moves some requests, is strict unless told.
+        if strict or model.provider in ("openai", "azure"):
+            tool["strict"] = strict
+    if strict and model.provider == "anthropic":  # litellm keeps `strict` only in this shape
+        for tool in tools:
+            tool["input_schema"] = tool.pop("parameters")
+    else:
+        tools = [{"type": "function", "function": tool} for tool in tools]
+    if needs_marker(model):
+        tools[-1]["cache_control"] = {"type": "ephemeral"}
+    return tools
