@@ -1,0 +1,195 @@
+"""The grid that users hold: load it, plan it, run it and read its trials."""
+
+import json
+import re
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import tomli_w
+
+from toolexp import background
+from toolexp.errors import InputError
+from toolexp.grid import file
+from toolexp.grid.design import Design
+from toolexp.grid.options import NAMES, Options, number
+from toolexp.paths import results_dir
+from toolexp.run import provenance
+from toolexp.run.episode import Player
+from toolexp.run.functions import Function, Functions, by_name
+from toolexp.run.measures import measure
+from toolexp.run.plan import Plan, make_plan
+from toolexp.run.progress import Progress
+from toolexp.run.replies import Replies
+from toolexp.run.runner import Line, play_all
+from toolexp.run.store import Store
+from toolexp.run.table import Table
+from toolexp.run.transcript import Transcript, find_transcript
+from toolexp.suite.files import at, read_json, read_toml
+from toolexp.suite.suite import Suite
+
+_RECENT: deque[tuple["Grid", Path]] = deque(maxlen=64)  # where transcripts are looked for
+
+
+class Grid:
+    """A suite crossed with factor levels.
+
+    Keywords are factors (`model`, `tool_choice`, `description`, `n_tools`, …) with their levels,
+    and the other keys of a grid file (`repeats`, `max_steps`, `models`, `systems`, …). Each entry
+    of `also` adds a cross with some factors changed. A grid with a `name` keeps a recording.
+    """
+
+    def __init__(
+        self,
+        suite: Suite,
+        *,
+        name: str | None = None,
+        also: Sequence[Mapping[str, Any]] = (),
+        **settings: Any,
+    ) -> None:
+        if name is not None and (not name.strip(". ") or re.search(r"[/\\:]", name)):
+            raise InputError(f"the name {name!r} cannot be a folder's")
+        options = Options(suite, **{key: settings.pop(key) for key in NAMES if key in settings})
+        self.name, self.suite, self.design = name, suite, Design(options, settings, also)
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Grid":
+        """Read a grid file. The grid takes the file's name."""
+        path = Path(path)
+        table = read_toml(path)
+        with at(str(path)):
+            return cls(name=path.stem, **file.read(table, path.resolve().parent))
+
+    def replace(self, **changes: Any) -> "Grid":
+        """This grid with some keywords changed, such as `model=[…]`.
+
+        It has no name unless given one, so that exploring leaves a recorded result as it is.
+        """
+        design = self.design
+        options = {key: getattr(design.options, key) for key in ("suite", *NAMES)}
+        return Grid(**{"also": design.also} | options | design.factors | changes)
+
+    def save(self, path: str | Path) -> None:
+        """Write the grid as a file that `load` and `toolexp run` read."""
+        path = Path(path).resolve()
+        if (table := file.write(self.design, path.parent)) is None:
+            raise InputError("only a grid whose suite comes from files can be saved")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(tomli_w.dumps(table), encoding="utf-8", newline="\n")
+
+    def plan(self, results: str | Path | None = None) -> Plan:
+        """Count the trials, those already cached, and what the rest would cost."""
+
+        async def work() -> Plan:
+            with closing(Store(results_dir(results), self.name)) as store:
+                return await make_plan(self.design, store)
+
+        return background.wait(work())
+
+    def run(
+        self,
+        results: str | Path | None = None,
+        offline: bool = False,
+        *,
+        functions: Iterable[Function] | Mapping[str, Function] = (),
+        approve: Function | None = None,
+        tool_timeout: float = 30,
+        progress: bool | Callable[[int, int], None] = True,
+        notify: Callable[[str], None] | None = None,
+    ) -> pd.DataFrame:
+        """Play every trial and return one row for each. Only what is not stored is requested.
+
+        `functions` answer calls that the cases give no result for, and `approve(name, arguments)`
+        decides on irreversible ones. `progress` may be a callback that takes (done, total); the
+        run stops, losing nothing, if it raises. `notify` takes the messages meant for stderr.
+        """
+        design, folder = self.design, results_dir(results)
+        with at("tool_timeout"):
+            timeout = number(tool_timeout, 0)
+        tools = Functions(by_name(functions, design.options.tool_names), approve, timeout)
+        shown, table = Progress(design.size, progress, notify), Table(design, self.name)
+        line = Line(design.options.max_cost, shown.messages.put)
+
+        async def work() -> None:
+            with closing(Store(folder, self.name)) as store:
+                player = Player(design, Replies(store, None if offline else line.send), tools)
+                steps = design.options.max_steps
+                try:
+                    await play_all(player, lambda e: table.add(e.trial, measure(e, steps)))
+                finally:
+                    store.record()
+
+        with closing(shown):
+            background.wait(work(), lambda: shown.show(len(table), line.open))
+            shown.show(len(table), live=False)
+        trials = table.frame()
+        run = provenance.describe(design, trials, folder / (self.name or "grid"))
+        # pandas copies attrs at every operation, so the nested part is kept as text.
+        trials.attrs = {"spent": line.spent, "requests": line.answered, "run": json.dumps(run)}
+        if self.name:
+            provenance.save(run, folder / self.name, new_replies=line.answered > 0)
+            trials.to_parquet(folder / self.name / "trials.parquet")
+        _RECENT.appendleft((self, folder))
+        return trials
+
+    def __len__(self) -> int:
+        return self.design.size
+
+    def __repr__(self) -> str:
+        design = self.design
+        title = f"Grid {self.name}" if self.name else "Grid"
+        lines = [f"{title}: {design.size:,} trials of {self.suite!r}"]
+        for factor in design.columns:
+            levels = dict.fromkeys(arm.levels[factor] for arm in design.arms)
+            shown = ("all" if level is None else str(level) for level in levels)
+            lines.append(f"  {factor}: {' · '.join(shown)}")
+        return "\n".join(lines)
+
+
+def recorded_grid(folder: Path) -> Grid | None:
+    """The grid that last ran into `results/<name>`, unless it was made of Python objects."""
+    path = folder / provenance.FILE
+    table = read_json(path)["grid"]
+    with at(str(path)):
+        return Grid(name=folder.name, **file.read(table, folder)) if table else None
+
+
+def replay(folder: str | Path) -> pd.DataFrame:
+    """The trials of `results/<name>`, scored afresh from what is stored."""
+    folder = Path(folder).resolve()
+    if (grid := recorded_grid(folder)) is not None:
+        return grid.run(folder.parent, offline=True)
+    if not (saved := folder / "trials.parquet").exists():
+        raise InputError(f"{folder}: this grid was made in Python, so run it there first")
+    return pd.read_parquet(saved)
+
+
+def transcript(
+    trials: "pd.DataFrame | pd.Series[Any]",
+    index: Hashable | None = None,
+    results: str | Path | None = None,
+) -> Transcript:
+    """The whole exchange of one trial: a row, the row at `index`, or else the first row."""
+    if isinstance(trials, pd.DataFrame):
+        rows = trials.head(1) if index is None else trials[trials.index == index]
+        if len(rows) != 1:
+            raise InputError(f"{len(rows)} rows match; give one, such as trials.iloc[0]")
+        trials = rows.iloc[0]
+    name = trials["grid"] if isinstance(trials.get("grid"), str) else None
+    for grid, folder in _homes(name, results_dir(results)):
+        if found := background.wait(find_transcript(grid.design, folder, name, trials)):
+            return found
+    raise InputError("this trial's grid is not known here: run it first (offline=True is free)")
+
+
+def _homes(name: str | None, results: Path) -> Iterator[tuple[Grid, Path]]:
+    """The grids that a trial may have come from, each with its results folder."""
+    yield from [(grid, folder) for grid, folder in _RECENT if grid.name == name]
+    recorded = (
+        name and (results / name / provenance.FILE).exists() and recorded_grid(results / name)
+    )
+    if recorded:
+        yield recorded, results

@@ -1,0 +1,58 @@
+"""Grid files: between a TOML table and the arguments of a grid."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from toolexp.errors import InputError, unknown
+from toolexp.grid.arms import levels_of
+from toolexp.grid.design import Design
+from toolexp.grid.factors import FACTORS, SETTINGS
+from toolexp.grid.options import NAMES, Options
+from toolexp.suite.files import at
+from toolexp.suite.suite import Suite
+
+_KEYS = ("suite", "factors", "also", *(name for name in NAMES if name != "retrievers"))
+
+
+def read(table: Mapping[str, Any], base: Path) -> dict[str, Any]:
+    """The arguments of the grid that a file's table describes. Its paths are relative to `base`."""
+    options = dict(table)
+    for key in options:
+        if key in FACTORS or key in SETTINGS:
+            raise InputError(f"{key} is a factor; put it under [factors]")
+        if key not in _KEYS:
+            raise InputError(unknown("key", key, _KEYS))
+    if not isinstance(source := options.pop("suite", None), Mapping):
+        raise InputError('there is no [suite] table; try builtin = "workplace" under one')
+    with at("[suite]"):
+        suite = Suite.from_table(source, base)
+    if isinstance(options.get("history_cases"), str):
+        options["history_cases"] = base / options["history_cases"]
+    with at("[factors]"):
+        factors = levels_of(options.pop("factors", {}))
+    return {"suite": suite, **options, **factors}
+
+
+def write(design: Design, base: Path) -> dict[str, Any] | None:
+    """The table that describes this design; None if it holds Python objects."""
+    options, blank = design.options, Options(design.suite)
+    table = {n: value for n in NAMES if (value := getattr(options, n)) != getattr(blank, n)}
+    history = options.history_cases
+    if design.suite.source is None or options.retrievers or not isinstance(history, Path | None):
+        return None
+    table |= {"suite": design.suite.source, "factors": design.factors}
+    plain: dict[str, Any] = _plain(table | ({"also": design.also} if design.also else {}), base)
+    return plain
+
+
+def _plain(value: Any, base: Path) -> Any:
+    if isinstance(value, Path):
+        same_drive = value.drive == base.drive
+        return Path(os.path.relpath(value, base) if same_drive else value).as_posix()
+    if isinstance(value, Mapping):
+        return {key: _plain(item, base) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item, base) for item in value]
+    return value

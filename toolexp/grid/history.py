@@ -1,0 +1,141 @@
+"""Earlier turns to put before a case, made from the work of other cases."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from toolexp.grid.menus import shuffled
+from toolexp.grid.results import fixed_result
+from toolexp.llm.request import Message, digest
+from toolexp.suite.schema import violation
+from toolexp.suite.suite import Suite
+from toolexp.suite.types import Case, Expected
+
+KINDS = ("none", "serial", "parallel", "call_free", "irrelevant", "own")
+OPTIONS = ("padded", "summary", "fresh")
+_FILLER = " Let me know if there is anything else that I can help you with today."
+
+
+class History(NamedTuple):
+    """A level of `history`."""
+
+    kind: str
+    turns: int
+    option: str | None
+
+
+class Tasks:
+    """The work that histories are made of. Each task needs two or more independent calls."""
+
+    def __init__(self, source: Suite, seed: int) -> None:
+        usable = [case for case in source.cases if _can_script(case, source)]
+        singles = {case.id: case for case in usable if len(case.calls) == 1}
+        order = [singles[name] for name in shuffled(singles, seed)]
+        pairs = zip(order[::2], order[1::2], strict=False)
+        tasks = [case for case in usable if len(case.calls) > 1]
+        tasks += [_join(a, b) for a, b in pairs if a.calls[0].tools != b.calls[0].tools]
+        self._tasks, self._seed = {task.id: task for task in tasks}, seed
+        self._orders: dict[str, list[str]] = {}
+
+    def before(self, case: Case, turns: int) -> list[Case]:
+        """Up to `turns` tasks, the same for a whole cluster. A longer history ends the same."""
+        group = case.cluster or case.id
+        if group not in self._orders:
+            self._orders[group] = shuffled(self._tasks, self._seed, group)
+        others = (self._tasks[name] for name in self._orders[group])
+        return [task for task in others if case.query not in task.query][:turns][::-1]
+
+
+def scripted(history: History, tasks: Sequence[Case]) -> list[Message]:
+    """The tasks as finished turns, all done in the history's manner."""
+    messages: list[Message] = []
+    for task in tasks:
+        turn = _turn(task, history.kind)
+        if history.option == "padded":
+            lack = len(json.dumps(_turn(task, "serial"))) - len(json.dumps(turn))
+            turn[-1]["content"] += _FILLER * round(lack / len(_FILLER))
+        messages += turn
+    return messages
+
+
+def assistant(text: str, calls: Sequence[tuple[str, str, str]]) -> dict[str, Any]:
+    """An assistant message with calls given as (id, name, arguments)."""
+    if not calls:
+        return {"role": "assistant", "content": text}
+    made = [
+        {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
+        for id, name, arguments in calls
+    ]
+    return {"role": "assistant", "content": text or None, "tool_calls": made}
+
+
+def tool_result(id: str, content: str) -> dict[str, Any]:
+    return {"role": "tool", "tool_call_id": id, "content": content}
+
+
+def _turn(task: Case, kind: str) -> list[dict[str, Any]]:
+    calls, results = [], []
+    for i, expected in enumerate(task.calls):
+        name, arguments = expected.tools[0], _arguments(expected)
+        calls.append((digest([task.id, i])[:9], name, json.dumps(arguments, ensure_ascii=False)))
+        results.append(fixed_result(task, name, arguments))
+    answer = task.answer[0] if task.answer else "Here is what I have: " + "; ".join(results)
+    if kind == "irrelevant":
+        results = [f"{r}\n{_noise(call[0])}" for call, r in zip(calls, results, strict=True)]
+    answers = [tool_result(call[0], r) for call, r in zip(calls, results, strict=True)]
+    work = []
+    if kind == "parallel":
+        work = [assistant("", calls), *answers]
+    elif kind != "call_free":
+        for call, result in zip(calls, answers, strict=True):
+            work += [assistant("", [call]), result]
+    return [{"role": "user", "content": task.query}, *work, assistant(answer, ())]
+
+
+def _noise(seed: str) -> str:
+    """Log lines that bear on no question."""
+    marks = (digest([seed, i]) for i in range(6))
+    return "\n".join(f"trace {m[:6]}: shard {int(m[6], 16)} synced, no changes" for m in marks)
+
+
+def _arguments(expected: Expected) -> dict[str, Any]:
+    return dict(_example(expected.arguments or {}))
+
+
+def _example(value: Any) -> Any:
+    """The first value that an expected one accepts."""
+    if isinstance(value, list):
+        return [_example(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "any_of" in value:
+        return _example(value["any_of"][0])
+    return {key: _example(v) for key, v in value.items() if not _empty(v)}
+
+
+def _empty(value: Any) -> bool:
+    return isinstance(value, dict) and value.get("any_of") == []
+
+
+def _can_script(case: Case, source: Suite) -> bool:
+    """Whether the case is one question whose key spells out valid, independent calls."""
+    tools = {tool.name: tool for tool in case.tools} if case.tools else source.tools
+    return (
+        len(case.messages) == 1
+        and bool(case.calls)
+        and not any(e.after or violation(tools[e.tools[0]], _arguments(e)) for e in case.calls)
+    )
+
+
+def _join(a: Case, b: Case) -> Case:
+    own = {tool.name: tool for tool in (*(a.tools or ()), *(b.tools or ()))}
+    return replace(
+        a,
+        id=f"{a.id}+{b.id}",
+        messages=({"role": "user", "content": f"{a.query}\nAlso: {b.query}"},),
+        calls=a.calls + b.calls,
+        tools=tuple(own.values()) or None,
+        results={**a.results, **b.results},
+        answer=(),
+    )

@@ -1,0 +1,92 @@
+"""Which tools a case sees, and in what order.
+
+The catalogue is shuffled, and a menu is the aligned block around its target: indices ranked by
+`(i ^ target).bit_length()`. So each menu holds the smaller ones, and cases share menus.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, cached_property
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from toolexp.llm.request import digest
+from toolexp.suite.similarity import similarity
+from toolexp.suite.types import Case, Tool
+
+
+def shuffled(names: Iterable[str], *seed: object) -> list[str]:
+    """A seeded order that is the same in every Python release."""
+    return sorted(names, key=lambda name: digest([*seed, name]))
+
+
+class Menus:
+    """The menus of one catalogue under one seed."""
+
+    def __init__(self, catalogue: Mapping[str, Tool], seed: int, shuffles: int) -> None:
+        self._catalogue, self._seed = catalogue, seed
+        self._homes = shuffled(catalogue, seed, "home")
+        self._dealt = {n: i % shuffles for i, n in enumerate(shuffled(catalogue, seed, "deal"))}
+        self._indices = cache(self._shuffle)
+        self._around = cache(self._rank)
+
+    def shuffle(self, case: Case) -> int:
+        """The shuffle that a case keeps in every arm."""
+        return self._dealt[self._anchor(case)] if self._catalogue else 0
+
+    def draw(self, case: Case, size: int, distractors: str, wanted: Sequence[str]) -> list[str]:
+        """`size` names in shuffled order: the first of `wanted`, then the case's neighbours."""
+        anchor = self._anchor(case)
+        index = self._indices(self._dealt[anchor], distractors)
+        names = list(dict.fromkeys(chain(wanted, self._around(anchor, distractors)[:size])))
+        return sorted(names[:size], key=lambda name: index.get(name, index[anchor]))
+
+    def _anchor(self, case: Case) -> str:
+        """The case's target; without one in the catalogue, a tool picked by the case's id."""
+        if case.calls and case.calls[0].tools[0] in self._catalogue:
+            return case.calls[0].tools[0]
+        return self._homes[int(digest([self._seed, case.id]), 16) % len(self._homes)]
+
+    def _rank(self, anchor: str, distractors: str) -> list[str]:
+        index = self._indices(self._dealt[anchor], distractors)
+        return sorted(index, key=lambda name: (index[name] ^ index[anchor]).bit_length())
+
+    def _shuffle(self, shuffle: int, distractors: str) -> dict[str, int]:
+        if distractors == "similar":
+            order = [name for tree in self._trees for name in self._leaves(tree, shuffle)]
+        else:
+            # Tools dealt to this shuffle sit at their home index, so that over the whole
+            # catalogue each position is a target's exactly once.
+            away = (name for name in self._homes if self._dealt[name] != shuffle)
+            rest = iter(shuffled(away, self._seed, shuffle))
+            order = [n if self._dealt[n] == shuffle else next(rest) for n in self._homes]
+        return {name: i for i, name in enumerate(order)}
+
+    @cached_property
+    def _trees(self) -> list[Any]:
+        """Pair the most alike tools, then the most alike pairs, and so on: largest tree first."""
+        trees: list[Any] = list(self._homes)
+        alike = similarity([self._catalogue[name] for name in trees]).astype(float)
+        odd: list[Any] = []
+        while trees:
+            free = set(range(len(trees)))
+            pairs = []
+            rows, columns = np.triu_indices(len(trees), 1)
+            best = np.argsort(-alike[rows, columns].round(5), kind="stable")
+            for a, b in zip(rows[best].tolist(), columns[best].tolist(), strict=True):
+                if a in free and b in free:
+                    free -= {a, b}
+                    pairs.append((a, b))
+            odd = [trees[i] for i in free] + odd
+            trees = [(trees[a], trees[b]) for a, b in pairs]
+            kept = np.array(pairs, dtype=int).ravel()
+            alike = alike[np.ix_(kept, kept)].reshape(len(pairs), 2, len(pairs), 2).mean((1, 3))
+        return odd
+
+    def _leaves(self, tree: Any, shuffle: int) -> list[str]:
+        if isinstance(tree, str):
+            return [tree]
+        halves = [self._leaves(half, shuffle) for half in tree]
+        first, second = sorted(halves, key=lambda half: digest([self._seed, shuffle, half]))
+        return first + second

@@ -1,0 +1,104 @@
+"""All that a grid says besides its factors: counts, limits, and the definitions of levels."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from toolexp.errors import InputError
+from toolexp.grid.history import Tasks
+from toolexp.grid.retrieval import Retriever
+from toolexp.llm.model import Model
+from toolexp.suite.files import at
+from toolexp.suite.suite import Suite
+from toolexp.suite.variants import Variant, read_variants
+
+
+def number(value: Any, low: float, high: float = math.inf, whole: bool = False) -> float:
+    """`value` as a plain number, where 1.0 becomes 1 so that both make the same request."""
+    if isinstance(value, Real) and not isinstance(value, bool) and low <= float(value) <= high:
+        if float(value).is_integer():
+            return int(float(value))
+        if not whole:
+            return float(value)
+    span = f"of at least {low:,}" if high == math.inf else f"from {low:,} to {high:,}"
+    raise InputError(f"{value!r} is not a {'whole ' * whole}number {span}")
+
+
+@dataclass
+class Options:
+    suite: Suite
+    repeats: int = 1
+    seed: int = 0
+    shuffles: int = 8
+    max_steps: int = 1
+    max_cost: float = 5  # dollars a run
+    history_cases: Any = None
+    models: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    descriptions: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    systems: Mapping[str, str] = field(default_factory=dict)
+    guards: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    retrievers: Mapping[str, Retriever] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.suite, Suite):
+            raise InputError("a grid's first argument is a suite, from tx.Suite.load(...)")
+        for name, (low, high, whole) in _NUMBERS.items():
+            with at(name):
+                setattr(self, name, number(getattr(self, name), low, high, whole))
+        for name, (what, fits) in _TABLES.items():
+            table = getattr(self, name)
+            if not isinstance(table, Mapping):
+                raise InputError(f"{name}: must be a table that maps each name to {what}")
+            for key, value in table.items():
+                if not fits(value):
+                    raise InputError(f"{name}.{key}: must be {what}")
+                if key == "none":
+                    raise InputError(f"{name}.none: that level is built in; choose another name")
+        if isinstance(self.history_cases, str | Path):
+            self.history_cases = Path(self.history_cases).resolve()
+        for label, table in self.models.items():
+            Model.parse(label, table)
+        own = read_variants(self.descriptions, self.suite.tool_names, "descriptions")
+        self.variants: dict[str, Mapping[str, Variant]] = dict(self.suite.descriptions)
+        for level, variants in own.items():
+            self.variants[level] = {**self.variants.get(level, {}), **variants}
+
+    @cached_property
+    def tool_names(self) -> list[str]:
+        return list(self.suite.tool_names)
+
+    @cached_property
+    def tasks(self) -> Tasks:
+        if self.history_cases is None:
+            return Tasks(self.suite, self.seed)
+        tools = list(self.suite.tools.values()) or None
+        return Tasks(Suite.load(tools=tools, cases=self.history_cases), self.seed)
+
+
+NAMES = tuple(option.name for option in fields(Options))[1:]
+
+_NUMBERS = {
+    "repeats": (1, 10_000, True),
+    "seed": (0, 2**53, True),
+    "shuffles": (1, 10_000, True),
+    "max_steps": (1, 100, True),
+    "max_cost": (0, math.inf, False),
+}
+
+
+def _keywords(value: object) -> bool:
+    listed = isinstance(value, list | tuple) and value
+    return bool(listed and all(isinstance(word, str) and word.strip() for word in listed))
+
+
+_TABLES: dict[str, tuple[str, Any]] = {
+    "models": ("a table of settings", lambda value: isinstance(value, Mapping)),
+    "descriptions": ("a table of tools' descriptions", lambda value: isinstance(value, Mapping)),
+    "systems": ("a system prompt", lambda value: isinstance(value, str)),
+    "guards": ("a list of keywords", _keywords),
+    "retrievers": ("a Python function", callable),
+}

@@ -1,0 +1,31 @@
+"""The results that a case gives its tools, as the text that a model reads."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from toolexp.suite.arguments import mismatch
+from toolexp.suite.types import Case
+
+
+def fixed_result(case: Case, name: str, arguments: Mapping[str, Any]) -> str:
+    """What the case says that a call returns. A tool that it leaves out just succeeds."""
+    result = case.results.get(name, {"status": "ok"})
+    if not (isinstance(result, Mapping) and "when" in result):
+        return as_text(result)
+    for rule in result["when"]:
+        if not mismatch(rule.get("arguments"), arguments):
+            return as_text(rule["result"])
+    if "otherwise" in result:
+        return as_text(result["otherwise"])
+    return error("nothing was found for these arguments")
+
+
+def as_text(result: Any) -> str:
+    if isinstance(result, str):
+        return result
+    return json.dumps(result, ensure_ascii=False, default=str)
+
+
+def error(message: str) -> str:
+    return as_text({"error": message})

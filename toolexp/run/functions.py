@@ -1,0 +1,116 @@
+"""Running the user's Python functions as tools, once each."""
+
+import asyncio
+import inspect
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any
+
+from toolexp.errors import InputError, unknown
+from toolexp.grid.results import as_text, error
+from toolexp.llm.keys import scrub
+from toolexp.llm.request import Failure, digest
+from toolexp.run.store import Entry, Store
+
+Function = Callable[..., Any]
+
+
+def irreversible(function: Function) -> Function:
+    """Mark a tool whose effect cannot be undone: it runs only if `approve` agrees."""
+
+    @wraps(function)
+    def marked(*args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    marked.__dict__["irreversible"] = True
+    return marked
+
+
+def by_name(
+    functions: Iterable[Function] | Mapping[str, Function], tools: list[str]
+) -> dict[str, Function]:
+    """The functions under the names of the tools that they stand for."""
+    named = dict(
+        functions if isinstance(functions, Mapping) else ((f.__name__, f) for f in functions)
+    )
+    for name, function in named.items():
+        if name not in tools:
+            raise InputError(f"functions: {unknown('tool', name, tools)}")
+        if not callable(function):
+            raise InputError(f"functions: {name} is not a function")
+    return named
+
+
+@dataclass
+class Functions:
+    """The functions of a run. Their results are stored under the call that they answer."""
+
+    named: Mapping[str, Function]
+    approve: Function | None = None
+    timeout: float = 30
+
+    def __post_init__(self) -> None:
+        self._asking = asyncio.Lock()
+
+    async def result(
+        self, store: Store, key: str, name: str, arguments: dict[str, Any], offline: bool
+    ) -> str | None:
+        """A call's result, or None if its tool has no function and never had one."""
+        denial, function = digest([key, "refused"]), self.named.get(name)
+        entry = store.get(key)
+        if not entry and (offline or function is None):
+            entry = store.get(denial)
+            if not entry and function is not None:
+                raise Failure("missing", f"offline, and no result of {name} is stored")
+        elif not entry and function is not None:
+            try:
+                entry = await store.once(key, lambda: self._run(store, key, name, arguments))
+            except _Denied:  # not final: a later run may approve
+                entry = store.put(denial, {"result": error(f"{name} was not approved to run")})
+        return str(entry["result"]) if entry else None
+
+    async def _run(self, store: Store, key: str, name: str, arguments: dict[str, Any]) -> Entry:
+        function = self.named[name]
+        if getattr(function, "irreversible", False):
+            started = digest([key, "started"])
+            if store.get(started):
+                return {"result": error(f"{name} was interrupted, and may have taken effect")}
+            async with self._asking:  # one question at a time, since a person may be answering
+                agreed = self.approve and await _call(self.approve, name, deepcopy(arguments))
+            if agreed is not True:
+                raise _Denied
+            store.put(started, {"started": name})
+        limit = asyncio.timeout(self.timeout)
+        try:
+            async with limit:
+                result = as_text(await _call(function, **deepcopy(arguments)))
+        except (Exception, SystemExit) as failure:
+            late = f"{name} gave no result within {self.timeout:g} s"
+            result = error(late if limit.expired() else f"{type(failure).__name__}: {failure}")
+        return {"result": scrub(result)}
+
+
+class _Denied(Exception):
+    pass
+
+
+async def _call(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a plain or async function. A thread of its own keeps a hung one from blocking any."""
+    outcome: Future[Any] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            outcome.set_result(function(*args, **kwargs))
+        except StopIteration as failure:  # which asyncio cannot pass on
+            outcome.set_exception(RuntimeError(repr(failure)))
+        except BaseException as failure:
+            outcome.set_exception(failure)
+
+    threading.Thread(target=work, daemon=True).start()
+    result = await asyncio.wrap_future(outcome)
+    return await result if inspect.isawaitable(result) else result

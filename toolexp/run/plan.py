@@ -1,0 +1,130 @@
+"""What a run would send and cost, worked out without sending anything."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from html import escape
+from itertools import groupby
+from typing import Any
+
+import pandas as pd
+
+from toolexp.grid.design import Design
+from toolexp.llm import cost, keys
+from toolexp.llm.model import Model
+from toolexp.llm.request import Request
+from toolexp.local import catalog
+from toolexp.run.episode import Episode, Player
+from toolexp.run.functions import Functions
+from toolexp.run.replies import Replies
+from toolexp.run.runner import play_all
+from toolexp.run.store import Store
+
+_REPLY_TOKENS, _FRAME_TOKENS = 35, 150  # an embedded model's usual reply, and its examples
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`table` has a row for each model. A cost that is unknown is null, never zero."""
+
+    table: pd.DataFrame
+    notes: list[str]
+
+    @property
+    def trials(self) -> int:
+        return int(self.table["trials"].sum())
+
+    @property
+    def cached(self) -> int:
+        return int(self.table["cached"].sum())
+
+    def _shown(self) -> pd.DataFrame:
+        shown = self.table[["model", "trials", "cached", "requests", "tokens"]]
+        costs = [_cost(row) for row in self.table.itertuples()]
+        return shown.rename(columns={"requests": "new requests"}).assign(cost=costs)
+
+    def __repr__(self) -> str:
+        return "\n".join([self._shown().to_string(index=False), *self.notes])
+
+    def _repr_html_(self) -> str:
+        notes = "".join(f"<small>{escape(note)}</small><br>" for note in self.notes)
+        html = self._shown().to_html(index=False, border=0) + notes
+        return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
+def _cost(row: Any) -> str:
+    if not row.requests:
+        return "nothing"
+    if pd.notna(row.minutes):
+        return f"about {max(1, round(row.minutes))} min on two cores"
+    return "unknown" if pd.isna(row.cost_low) else f"${row.cost_low:.4g} to ${row.cost_high:.4g}"
+
+
+async def make_plan(design: Design, store: Store) -> Plan:
+    """Play the grid offline, and price the requests at which its episodes stop."""
+    new: dict[Model, dict[str, Request]] = defaultdict(dict)
+    later: dict[Model, list[Request]] = defaultdict(list)
+    counts: Counter[tuple[Model, str]] = Counter()
+    last: list[Request] = []
+
+    def done(episode: Episode) -> None:
+        model = episode.trial.arm.model
+        counts[model, "trials"] += 1
+        counts[model, "cached"] += episode.status != "missing" and episode.key is not None
+        if last:
+            new[model][episode.key or ""] = request = last.pop()
+            later[model] += [request] * _steps_left(episode, design.options.max_steps)
+
+    await play_all(Player(design, Replies(store, missed=last.append), Functions({})), done)
+    rows = [
+        {"model": model.label, **{name: counts[model, name] for name in ("trials", "cached")}}
+        | _price(model, list(new[model].values()), later[model])
+        for model in design.models
+    ]
+    table = pd.DataFrame(rows).astype({"cost_low": float, "cost_high": float, "minutes": float})
+    hosted = [model for model in design.models if new[model] and not model.embedded]
+    notes = [keys.route(model) for model in hosted]
+    if hosted:
+        notes.append(cost.ASSUMPTIONS)
+    if more := sum(map(len, later.values())):
+        notes.append(
+            f"Later steps may add up to {more:,} requests. The high cost counts them, with "
+            "300 more tokens of history at each step; the other figures do not."
+        )
+    if table["cost_high"].sum() > design.options.max_cost:
+        notes.append(f"A run stops at max_cost = ${design.options.max_cost:g}, and can be resumed.")
+    return Plan(table, notes)
+
+
+def _steps_left(episode: Episode, max_steps: int) -> int:
+    """The most requests that could follow the one that is missing."""
+    arm = episode.trial.arm
+    left = max_steps - len(episode.steps) - 1 + bool(arm.guard and not episode.steps)
+    if episode.opening is None:  # still making its history
+        left += 1 + 3 * arm.history.turns * (arm.history.kind == "own")
+    return left
+
+
+def _price(model: Model, new: list[Request], later: list[Request]) -> dict[str, Any]:
+    row: dict[str, Any] = {"requests": len(new), "tokens": 0, "cost_low": 0, "cost_high": 0}
+    if new:
+        row["tokens"], row["cost_low"], row["cost_high"] = cost.estimate(model, new)
+    if later and not model.embedded:
+        row["cost_high"] = cost.estimate(model, [*new, *_grown(later)]).high
+    return row | {"minutes": _minutes(model, new) if model.embedded else None}
+
+
+def _grown(later: list[Request]) -> Iterator[Request]:
+    for request, copies in groupby(later):
+        for step, _ in enumerate(copies, 1):
+            history = {"role": "tool", "content": "x" * 750 * step}
+            yield replace(request, messages=[*request.messages, history])
+
+
+def _minutes(model: Model, requests: list[Request]) -> float:
+    """Each menu is read once; each request then adds its messages and a reply."""
+    menus = {request.menu.digest: request.menu for request in requests}.values()
+    read = sum(len(str(menu.tools)) / 4 + _FRAME_TOKENS for menu in menus)
+    read += sum(len(str(request.messages)) / 4 for request in requests)
+    speed = catalog.MODELS[model.name]
+    return (read / speed.prefill + len(requests) * _REPLY_TOKENS / speed.decode) / 60

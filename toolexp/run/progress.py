@@ -1,0 +1,40 @@
+"""Telling the user how a run is going."""
+
+import sys
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import Any
+
+
+class Progress:
+    """A bar, or a callback that takes (done, total), plus messages from the run's own thread."""
+
+    def __init__(
+        self,
+        total: int,
+        progress: bool | Callable[[int, int], None],
+        notify: Callable[[str], None] | None,
+    ) -> None:
+        self._total, self._progress, self._notify = total, progress, notify
+        self._bar: Any = None
+        self.messages: SimpleQueue[str] = SimpleQueue()
+
+    def show(self, done: int, live: bool) -> None:
+        """Call on the user's thread. There is no bar until a request goes to a model."""
+        while not self.messages.empty():
+            (self._notify or self._print)(self.messages.get())
+        if callable(self._progress):
+            self._progress(done, self._total)
+        elif self._bar is not None:
+            self._bar.update(done - self._bar.n)
+        elif self._progress and live:
+            from tqdm.auto import tqdm
+
+            self._bar = tqdm(total=self._total, initial=done, unit="trial", smoothing=0.05)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def _print(self, message: str) -> None:
+        (print if self._bar is None else self._bar.write)(message, file=sys.stderr)

@@ -1,0 +1,56 @@
+"""Replies from the store, or else from the model."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+
+from toolexp.llm.request import Call, Failure, Reply, Request, digest
+from toolexp.run.store import Entry, Store
+
+Send = Callable[[Request], Awaitable[Reply]]
+
+_BLANK = asdict(Reply())
+
+
+class Replies:
+    """Answers requests. Offline, it has no `send`, and tells `missed` of each one not stored."""
+
+    def __init__(
+        self,
+        store: Store,
+        send: Send | None = None,
+        missed: Callable[[Request], None] = lambda _: None,
+    ) -> None:
+        self.store, self._send, self._missed = store, send, missed
+        self.offline = send is None
+
+    async def ask(self, request: Request, key: str) -> Reply:
+        entry = self.store.get(key) or await self._miss(request, key)
+        if "status" in entry:
+            raise Failure(entry["status"], entry["reason"])
+        reply = Reply(**{name: value for name, value in entry.items() if name in _BLANK})
+        reply.calls = tuple(map(Call._make, reply.calls))
+        return reply
+
+    async def _miss(self, request: Request, key: str) -> Entry:
+        # A route may come to support a setting, so its refusal stands only for offline replays.
+        refusal, send = digest([key, "refused"]), self._send
+        if send is None:
+            if refused := self.store.get(refusal):
+                return refused
+            self._missed(request)
+            raise Failure("missing", "offline, and no reply to this request is stored")
+
+        async def fetch() -> Entry:
+            try:
+                reply = await send(request)
+            except Failure as failure:
+                entry = {"status": failure.status, "reason": failure.reason}
+                if failure.status == "overflow":
+                    return entry
+                if failure.status == "unsupported":
+                    self.store.put(refusal, entry)
+                raise
+            given = {n: v for n, blank in _BLANK.items() if (v := getattr(reply, n)) != blank}
+            return {"model": request.model.name, **given}
+
+        return await self.store.once(key, fetch)

@@ -1,0 +1,125 @@
+"""A trial's whole exchange, for people to read."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from toolexp.grid.design import Design, Trial, takes
+from toolexp.grid.factors import Arm
+from toolexp.llm.request import Message
+from toolexp.run.episode import Episode, Player, Step
+from toolexp.run.functions import Functions
+from toolexp.run.measures import verdict
+from toolexp.run.replies import Replies
+from toolexp.run.store import Store
+from toolexp.run.table import target
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """`lines` are (who, what) pairs in order; `tools` are the definitions first offered."""
+
+    title: str
+    tools: list[dict[str, object]]
+    lines: list[tuple[str, str]]
+    verdict: str
+    why: str
+
+    @classmethod
+    def of(cls, episode: Episode, factors: list[str], max_steps: int) -> "Transcript":
+        arm, case, _ = episode.trial
+        levels = (f"{n}={arm.levels[n]}" for n in factors if arm.levels[n] is not None)
+        first = episode.opening
+        lines = [line for m in (first or case).messages for line in _message(m)]
+        if episode.guarded:
+            lines += [*_step(episode.guarded), ("guard", "a keyword and no call: asked again")]
+        for number, step in enumerate(episode.steps, 1):
+            if len(episode.steps) > 1:
+                lines.append((f"step {number}", f"tool_choice={step.request.mode}"))
+            lines += _step(step)
+        lines.append(("expected", target(case) or ("any call" if case.any_call else "no call")))
+        outcome, why = episode.status, episode.reason or ""
+        if outcome == "ok":
+            outcome, _, why = verdict(episode, max_steps)
+            why += f" (not counted: {case.broken})" if case.broken else ""
+        tools = [dict(tool) for tool in first.menu.tools] if first else []
+        return cls(" · ".join([case.id, *levels]), tools, lines, outcome, why)
+
+    def _rows(self) -> list[tuple[str, str]]:
+        names = ", ".join(str(tool["name"]) for tool in self.tools) or "none"
+        return [("tools", names), *self.lines, ("verdict", f"{self.verdict}: {self.why}")]
+
+    def __repr__(self) -> str:
+        indent = "\n" + " " * 11
+        rows = (f"{who:>9}  {indent.join(what.splitlines())}" for who, what in self._rows())
+        return "\n".join([self.title, *rows])
+
+    def _repr_html_(self) -> str:
+        cells = [(who, _text(what)) for who, what in self._rows()]
+        if self.tools:
+            each = (
+                f"<b>{_text(t['name'])}</b> {_text(t.get('description', ''))}" for t in self.tools
+            )
+            listed = f"<details><summary>{cells[0][1]}</summary>{'<br>'.join(each)}</details>"
+            cells[0] = ("tools", listed)
+        rows = "".join(
+            f'<tr><th style="text-align:right;vertical-align:top;white-space:nowrap">{escape(who)}'
+            f'</th><td style="text-align:left;white-space:pre-wrap">{what}</td></tr>'
+            for who, what in cells
+        )
+        title = f'<tr><th colspan="2" style="text-align:left">{_text(self.title)}</th></tr>'
+        table = f'<table style="table-layout:auto"><thead>{title}</thead>{rows}</table>'
+        return f'<div class="tex2jax_ignore mathjax_ignore">{table}</div>'
+
+
+async def find_transcript(
+    design: Design, folder: Path, name: str | None, row: "pd.Series[Any]"
+) -> Transcript | None:
+    """Replay the trial in `row`, if it is one of this design's."""
+    case = next((case for case in design.suite.cases if case.id == row.get("case")), None)
+    arms = (arm for arm in design.arms if case and takes(arm, case))
+    arm = next((a for a in arms if all(_same(design, a, n, row) for n in design.columns)), None)
+    if case is None or arm is None:
+        return None
+    with closing(Store(folder, name)) as store:
+        player = Player(design, Replies(store), Functions({}))
+        episode = await player.play(Trial(arm, case, int(row.get("repeat", 0))))
+    if pd.notna(row.get("request")) and episode.key != row["request"]:
+        return None
+    if row.get("status") in ("error", "missing"):  # which are never stored
+        episode.status, episode.reason = row["status"], row.get("reason")
+    return Transcript.of(episode, design.columns, design.options.max_steps)
+
+
+def _same(design: Design, arm: Arm, factor: str, row: "pd.Series[Any]") -> bool:
+    level, given = arm.levels[factor], row.get(factor)
+    if level is None:  # the whole catalogue
+        return bool(pd.isna(given) or given == len(design.suite.tools))
+    return bool(pd.notna(given) and given in (level, str(level)))
+
+
+def _text(value: object) -> str:
+    # Notebooks typeset whatever lies between two dollar signs in one piece of text.
+    return escape(str(value)).replace("$", "<span>$</span>")
+
+
+def _message(message: Message) -> Iterator[tuple[str, str]]:
+    if message.get("content") or message["role"] == "tool":
+        yield "result" if message["role"] == "tool" else message["role"], str(message["content"])
+    for call in message.get("tool_calls") or ():
+        yield "call", f"{call['function']['name']}({call['function']['arguments']})"
+
+
+def _step(step: Step) -> Iterator[tuple[str, str]]:
+    reply = step.reply
+    if reply.reasoning:
+        yield "reasoning", reply.reasoning
+    if reply.text or not reply.calls:
+        yield "model", reply.text
+    yield from (("call", f"{call.name}({call.arguments})") for call in reply.calls)
+    yield from (("result", result) for result in step.results)
