@@ -1,0 +1,193 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from toolexp import stats
+from toolexp.errors import InputError
+from toolexp.stats import compare, summarize
+
+
+def cross(cases=30, **levels):
+    rows = itertools.product([f"c{i}" for i in range(cases)], *levels.values())
+    table = pd.DataFrame(rows, columns=["case", *levels])
+    return table.assign(i=table.case.str[1:].astype(int))
+
+
+def test_errors_are_counted_and_never_scored():
+    trials = cross(10).assign(status=["ok"] * 8 + ["error"] * 2, correct=[True] * 6 + [False] * 4)
+    row = summarize(trials).iloc[0]
+    assert (row.estimate, row.n, row.scored, row.planned, row.error) == (0.75, 8, 8, 10, 2)
+    assert (row.worst, row.best) == pytest.approx((0.6, 0.8))
+    lost = summarize(trials.assign(status="error")).iloc[0]
+    assert lost[["estimate", "low", "high"]].isna().all()
+    assert (lost.scored, lost.error) == (0, 10)
+
+
+def test_violations_and_mixed_versions_stand_beside_the_estimate():
+    trials = cross(4, model="ab").assign(correct=True, served=list("xyxyxyxz"))
+    trials["obeyed"] = pd.array([False, True, False, None, False, True, True, True], "boolean")
+    found = summarize(trials)
+    assert found.estimate.tolist() == [1, 1]
+    assert found.violations.tolist() == [3, 0]
+    assert found.mixed_served.tolist() == [False, True]
+    assert "mixed_served" not in summarize(trials.head(6), by=[])
+
+
+def test_call_and_no_call_cases_are_never_pooled():
+    trials = cross(tool_choice=["auto", "required", "named"]).eval("needs_call = i >= 10")
+    trials = trials.query("needs_call or tool_choice != 'named'")
+    trials = trials.eval("correct = needs_call or tool_choice == 'auto'")
+    found = summarize(trials, by="tool_choice")
+    assert found.needs_call.tolist() == [True, True, True, False, False]
+    assert found.estimate.tolist() == pytest.approx([1, 1, 1, 1, 0])
+    found = compare(trials, "correct", "tool_choice")
+    assert found.tool_choice.tolist() == ["required", "named", "required"]
+    assert found.difference.tolist() == pytest.approx([0, 0, -1])
+    assert not found.dropped.any()
+
+
+def test_levels_keep_their_order_and_unset_is_a_level(tmp_path):
+    trials = cross(2, description=["a", "z"], n_tools=[16, 2], system=["s", None])
+    trials["description"] = pd.Categorical(trials.description, ["unused", "z", "a"])
+    trials.assign(correct=pd.array([True] * 16, "boolean")).to_parquet(tmp_path / "t.parquet")
+    trials = pd.read_parquet(tmp_path / "t.parquet")
+    found = summarize(trials)
+    assert found.description.tolist() == ["z"] * 4 + ["a"] * 4
+    assert found.n_tools.tolist() == [2, 2, 16, 16] * 2
+    assert found.system.isna().tolist() == [True, False] * 4
+    assert compare(trials, "correct", "system").system.tolist() == ["s"]
+    assert compare(trials, "correct", "n_tools", 16).n_tools.tolist() == [2]
+
+
+def test_the_unit_is_the_cluster_then_the_target_then_the_case():
+    trials = cross(40, repeat=range(3)).eval("correct = i % 3 > 0")
+    assert summarize(trials).n.item() == 40
+    assert summarize(trials.assign(target=trials.i // 2)).n.item() == 20
+    assert summarize(trials.assign(target=trials.i // 4)).n.item() == 40
+    assert summarize(trials.assign(target=trials.i // 2, cluster=trials.i // 8)).n.item() == 5
+    assert summarize(trials.assign(fact=trials.i // 10), cluster="fact").n.item() == 4
+    alone = summarize(trials.query("i == 1")).iloc[0]
+    assert (alone.low, alone.high) == pytest.approx((0, 1))
+
+
+def test_copies_of_a_trial_add_no_certainty():
+    once = cross(model="ab").eval("correct = i % 3 > 0 or model == 'b'")
+    copies = pd.concat([once.assign(repeat=r) for r in range(9)])
+    for find in (summarize, lambda t: compare(t, "correct", "model")):
+        pd.testing.assert_frame_equal(find(once)[["low", "high"]], find(copies)[["low", "high"]])
+
+
+@pytest.mark.parametrize(("wording", "size"), [("description", "n_tools"), ("prompt", "menu")])
+def test_an_arm_that_overflows_does_not_look_better(wording, size):
+    trials = cross(**{wording: ["short", "long"], size: [4, 64]})
+    trials["correct"] = (trials[size] == 4).astype(float)
+    trials.loc[(trials[wording] == "long") & (trials[size] == 64), "correct"] = np.nan
+    row = compare(trials, "correct", wording).iloc[0]
+    assert (row.difference, row.pairs, row.dropped, row.p) == (0, 30, 30, 1)
+    assert row.low < 0 < row.high
+    row = compare(trials.dropna(), "correct", wording).iloc[0]
+    assert (row.difference, row.pairs, row.unmatched) == (0, 30, 30)
+
+
+@pytest.mark.parametrize("repeats", [1, 6])
+def test_foreign_measurements_are_not_taken_for_factors(repeats):
+    rng = np.random.default_rng(0)
+    trials = pd.concat([cross(prompt="ab", engine="xyz")] * repeats).sample(
+        frac=0.9, random_state=0
+    )
+    trials["won"] = rng.random(len(trials)) < np.where(trials.prompt == "a", 0.1, 0.9)
+    trials = trials.assign(lost=~trials.won, ms=rng.random(len(trials)), raw=[[1]] * len(trials))
+    assert sorted(stats.factors(trials, metric="won")) == ["engine", "prompt"]
+    assert compare(trials, "won", "prompt", "a").difference.item() == pytest.approx(0.8, abs=0.1)
+
+
+def test_one_at_a_time_arms_pair_with_their_baseline():
+    base = cross().assign(description="minimal", correct=lambda t: t.i < 15, arm="base")
+    worded = base.assign(description="detailed", correct=base.i < 21, arm="worded")
+    trials = pd.concat([base, worded, base.assign(system="s", correct=False, arm="told")])
+    row = compare(trials, "correct", "description").iloc[0]
+    assert (row.difference, row.dropped, row.unmatched) == pytest.approx((0.2, 0, 30))
+    assert summarize(trials, by="description").unbalanced.all()
+    assert "unbalanced" not in summarize(trials)
+    found = compare(trials, "correct", "arm")
+    assert found.difference.tolist() == pytest.approx([0.2, -0.5])
+    assert found.note[1] == "the arms also differ in system"
+
+
+def test_identical_requests_are_named():
+    trials = cross(description="abc", repeat=[0, 1]).assign(correct=True)
+    trials["request"] = trials.case + trials.description.replace("b", "a")
+    found = compare(trials, "correct", "description")
+    assert found.note.tolist() == ["identical requests in 30 of 30 pairs", ""]
+
+
+def test_holm():
+    trials = cross(40, model="abc")
+    trials["correct"] = trials.i >= trials.model.map({"a": 0, "b": 6, "c": 9})
+    raw = [compare(trials[trials.model != other], "correct", "model").p.item() for other in "cb"]
+    assert compare(trials, "correct", "model").p.tolist() == pytest.approx([raw[0], 2 * raw[1]])
+
+
+@given(st.lists(st.sampled_from([0, 1, 1, None]), min_size=96, max_size=96), st.booleans())
+def test_intervals_hold_their_estimate_and_agree_with_p(scores, number):
+    trials = cross(12, model="abcd", repeat=[0, 1]).eval("shuffle = i % 3")
+    trials["score"] = pd.array(scores, "Float64") * (2.5 if number else 1)
+    trials = trials.assign(score=trials.score.where(trials.model != "d", 0))
+    found = summarize(trials, "score").dropna(subset="low")
+    assert ((found.low <= found.estimate) & (found.estimate <= found.high)).all()
+    found = compare(trials, "score", "model").dropna(subset="p")
+    assert ((found.low <= found.difference + 1e-9) & (found.difference <= found.high + 1e-9)).all()
+    assert (found.low < found.high).all()
+    assert ((found.p < 0.05) == ((found.low > 0) | (found.high < 0))).all()
+
+
+def test_numbers_get_students_interval():
+    row = summarize(cross(4).assign(cost=[1.5, 2.5, 3.5, 4.5]), "cost").iloc[0]
+    assert (row.estimate, row.low, row.high) == pytest.approx((3, 0.9457, 5.0543), abs=1e-4)
+    assert summarize(cross().assign(steps=1), "steps").high.item() > 1
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda t: summarize(t, "corect"), "did you mean 'correct'"),
+        (lambda t: summarize(t, by="modle"), "did you mean 'model'"),
+        (lambda t: summarize(t, "model"), "true/false or a number"),
+        (lambda t: summarize(t.head(0)), "no trials"),
+        (lambda t: summarize(t.assign(status="success")), "status 'ok'"),
+        (lambda t: compare(t, "correct", "model", "larg"), "did you mean 'large'"),
+        (lambda t: compare(t.head(1), "correct", "model"), "only one level"),
+    ],
+)
+def test_bad_input(call, message):
+    with pytest.raises(InputError, match=message):
+        call(cross(model=["small", "large"]).assign(correct=True))
+
+
+def test_capacity_is_a_range():
+    trials = cross(200, model="ab", n_tools=[2, 4, 8, 16])
+    lost = trials.n_tools.map({2: 0, 4: 1, 8: 10, 16: 60}) * (trials.model == "a")
+    found = stats.capacity(trials.assign(correct=trials.i >= lost), "correct")
+    assert found.within.tolist() == [4, 16]
+    assert found.beyond.tolist() == [16, pd.NA]
+
+
+def test_confusions_disagreements_flips_and_breakdown():
+    trials = cross(2, model="ab", repeat=[0, 1]).assign(
+        target=["x"] * 4 + [None] * 4,
+        tools_called=["x", "x", "y", "x", "", "", None, "x"],
+        status=["ok"] * 7 + ["error"],
+        correct=[True, True, False, True, True, True, True, False],
+    )
+    found = stats.confusions(trials).set_index(["target", "tools_called"]).rate.to_dict()
+    assert found == {("x", "x"): 0.75, ("x", "y"): 0.25, ("(no call)", "(no call)"): 1}
+    found = stats.disagreements(trials, "correct", "model", "a", "b")
+    assert found[["case", "a", "b"]].to_numpy().tolist() == [["c0", 1, 0.5]]
+    assert stats.flips(trials)[["case", "model"]].to_numpy().tolist() == [["c0", "b"]]
+    found = stats.breakdown(trials.assign(outcome="correct"))
+    assert found.outcome.tolist() == ["correct", "correct", "error"]
+    assert found.share.tolist() == [1, 0.75, 0.25]

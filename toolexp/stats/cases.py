@@ -1,0 +1,84 @@
+"""Counts and lists of what happened: outcomes, confused tools, disagreements and flips."""
+
+import numpy as np
+import pandas as pd
+
+from toolexp.columns import OUTCOMES
+from toolexp.stats import table
+from toolexp.stats.paired import Arms, level_code
+from toolexp.stats.table import Names
+
+NO_TOOL = "(no call)"
+
+
+def breakdown(trials: pd.DataFrame, by: Names = None) -> pd.DataFrame:
+    """The `count` and `share` of each outcome among the `planned` trials of each cell of `by`.
+
+    An unscored trial has its status in place of an outcome.
+    """
+    names = table.grouping(trials, table.factors(trials) if by is None else by)
+    cell, levels = table.cells(trials, names)
+    status = table.statuses(trials)
+    given = table.column(trials, "outcome").astype(object).fillna("no_value")
+    outcome = given.where((status == "ok").to_numpy(), status.to_numpy())
+    order = dict.fromkeys([*OUTCOMES, *status.cat.categories, *outcome.unique()])
+    both = pd.DataFrame({"cell": cell, "outcome": pd.Categorical(outcome, list(order))})
+    counts = both.groupby(["cell", "outcome"], observed=True).size().reset_index(name="count")
+    planned = np.bincount(cell)[counts["cell"]]
+    result = {
+        "outcome": counts["outcome"],
+        "count": counts["count"],
+        "share": counts["count"] / planned,
+        "planned": planned,
+        "cases": table.distinct(cell, table.codes(trials, "case"), len(levels))[counts["cell"]],
+    }
+    return table.beside(levels.iloc[counts["cell"]].reset_index(drop=True), result)
+
+
+def confusions(trials: pd.DataFrame) -> pd.DataFrame:
+    """How often each `target` drew each `tools_called`, among scored trials, most frequent first.
+
+    `rate` is `count` over the target's `scored` trials, and `selected` marks the right choices.
+    """
+    ok = trials[(table.statuses(trials) == "ok").to_numpy()]
+    keys = ["target", "tools_called"]
+    named = pd.DataFrame(
+        {k: table.column(ok, k).astype("string").replace("", None).fillna(NO_TOOL) for k in keys}
+    )
+    same = named["target"] == named["tools_called"]
+    named["selected"] = ok.get("selected", same).astype("boolean").array
+    counts = named.groupby([*keys, "selected"], dropna=False).size().reset_index(name="count")
+    counts["scored"] = counts.groupby("target")["count"].transform("sum")
+    counts["rate"] = counts["count"] / counts["scored"]
+    return counts.sort_values("count", ascending=False, kind="stable", ignore_index=True)
+
+
+def disagreements(
+    trials: pd.DataFrame, metric: str, factor: str, a: object, b: object
+) -> pd.DataFrame:
+    """The cases and settings where levels `a` and `b` of `factor` score differently.
+
+    The columns `a` and `b` hold each level's mean over repeats; `difference` is `b` minus `a`.
+    """
+    arms = Arms(trials, metric, factor, [])
+    pairs, apart = arms.pair(level_code(trials, factor, a), level_code(trials, factor, b))
+    pairs = pairs[(pairs["b"] - pairs["a"]).abs() > 1e-12].reset_index(drop=True)
+    shown = _about(trials) + [name for name in arms.others if name not in apart]
+    levels = trials[shown].iloc[pairs["row_a"]].reset_index(drop=True)
+    result = {"a": pairs["a"], "b": pairs["b"], "difference": pairs["b"] - pairs["a"]}
+    return table.beside(levels, result)
+
+
+def flips(trials: pd.DataFrame, metric: str = "correct") -> pd.DataFrame:
+    """The cases and settings whose score changes between repeats, with the `mean` of `repeats`."""
+    values, _ = table.scores(trials, metric)
+    names = table.factors(trials, metric=metric)
+    key = table.keyed(trials, ["case", *names])
+    found = pd.Series(values).groupby(key).agg(["min", "max", "mean", "count"])
+    levels = trials[_about(trials) + names].iloc[table.firsts(key)].reset_index(drop=True)
+    out = table.beside(levels, {"mean": found["mean"], "repeats": found["count"]})
+    return out[found["max"] > found["min"]].reset_index(drop=True)
+
+
+def _about(trials: pd.DataFrame) -> list[str]:
+    return [name for name in ("case", "query", "needs_call", "target") if name in trials]
