@@ -13,17 +13,22 @@ from typing import Any, TypeGuard
 from toolexp.errors import InputError, unknown
 
 _CHOICE_KEYS = ("any_of", "optional", "loose")
-# Punctuation before a digit can be a sign, a decimal point or a fraction bar, so it stays.
-_PUNCTUATION = re.compile(r"""[\s,_'"]|(?<=[^\W\d])-|[./-](?!\d)""")
+# What loose text ignores. Signs, decimal points and the gaps between numbers all stay.
+_LOOSE = (
+    (re.compile(r"(?<=[\w)])\s*\*\*\s*(?=[\d(-])"), "^"),
+    (re.compile(r"(?<=\d)[\s,*_]+(?=\d)"), ";"),
+    (re.compile(r"""[\s,*_'"]"""), ""),
+    (re.compile(r"[./-](?!\.?\d)"), ""),
+)
 
 
 def mismatch(expected: Mapping[str, Any] | None, arguments: Any) -> str | None:
     """How `arguments` differ from the expected ones, or None. Only those listed are compared."""
-    if expected is None or _matches(expected, arguments):
+    if expected is None or matches(expected, arguments):
         return None
     if not _is_choice(expected) and isinstance(arguments, Mapping):
         for name, value in expected.items():
-            if not _matches({name: value}, arguments):
+            if not matches({name: value}, arguments):
                 got = _show(arguments[name]) if name in arguments else "nothing"
                 return f"{name}: expected {_show(value)}, got {got}"
     return f"expected {_show(expected)}, got {_show(arguments)}"
@@ -33,30 +38,33 @@ def _is_choice(expected: Any) -> TypeGuard[Mapping[str, Any]]:
     return isinstance(expected, dict) and "any_of" in expected
 
 
-def _matches(expected: Any, value: Any, loose: bool = False) -> bool:
+def matches(expected: Any, value: Any, loose: bool = False) -> bool:
+    """Whether `value` is one that `expected` accepts."""
     if isinstance(expected, str):
         return isinstance(value, str) and _fold(expected, loose) == _fold(value, loose)
     if _is_choice(expected):
         loose = expected.get("loose", loose)
-        return any(_matches(option, value, loose) for option in expected["any_of"])
+        return any(matches(option, value, loose) for option in expected["any_of"])
     if isinstance(expected, Mapping):
         return isinstance(value, Mapping) and all(
             (value.get(name) is None and _is_choice(inner) and inner.get("optional"))
-            or (name in value and _matches(inner, value[name], loose))
+            or (name in value and matches(inner, value[name], loose))
             for name, inner in expected.items()
         )
     if isinstance(expected, list):
         return (
             isinstance(value, list)
             and len(value) == len(expected)
-            and all(_matches(e, v, loose) for e, v in zip(expected, value, strict=True))
+            and all(matches(e, v, loose) for e, v in zip(expected, value, strict=True))
         )
     return bool(expected == value) and isinstance(expected, bool) == isinstance(value, bool)
 
 
 def _fold(text: str, loose: bool) -> str:
     text = text.strip().casefold()
-    return _PUNCTUATION.sub("", text.replace("**", "^")).replace("*", "") if loose else text
+    for pattern, replacement in _LOOSE if loose else ():
+        text = pattern.sub(replacement, text)
+    return text
 
 
 def _show(value: Any) -> str:

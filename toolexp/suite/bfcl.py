@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from toolexp.errors import InputError
-from toolexp.suite.arguments import examples, mismatch
+from toolexp.suite.arguments import examples, matches
 from toolexp.suite.files import at, read_records
 from toolexp.suite.schema import standard, violation
 from toolexp.suite.types import Case, Expected, Tool
@@ -80,7 +80,7 @@ def _case(item: Mapping[str, Any], keys: Mapping[str, Any], definitions: Definit
         for name, accepted in call.items()
     )
     calls = tuple(Expected((c.name,), _fields(c.accepted, tools[c.name].parameters)) for c in key)
-    faults = (why_broken(call, tools[call.tools[0]]) for call in calls)
+    faults = (_why_broken(call, tools[call.tools[0]]) for call in calls)
     return Case(
         id=item["id"],
         messages=tuple(item["question"][0]),
@@ -96,21 +96,25 @@ def _case(item: Mapping[str, Any], keys: Mapping[str, Any], definitions: Definit
 def _fields(accepted: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
     """BFCL's lists of accepted values as matchers. Leaving out and stating a default are alike."""
     matchers = {}
-    for name, values in accepted.items():
-        inner = schema.get("properties", {}).get(name, {})
+    properties = schema.get("properties", {})
+    for name in {**accepted, **properties}:
+        inner, values = properties.get(name, {}), accepted.get(name, [""])
         values = values if isinstance(values, list) else [values]
         options = [_value(value, inner) for value in values if value != ""]
+        options += [v for v in inner.get("enum", ()) if v not in options and _among(v, options)]
         optional = "" in values
-        if optional:
-            options += {"string": [""], "array": [[]]}.get(inner.get("type"), [])
+        if optional and inner.get("type") in ("string", "array"):
+            options.append("" if inner["type"] == "string" else [])
         if "default" in inner and name not in schema.get("required", ()):
             if optional:
                 options.append(inner["default"])
-            optional = optional or not mismatch(
-                {name: {"any_of": options}}, {name: inner["default"]}
-            )
+            optional = optional or _among(inner["default"], options)
         matchers[name] = {"any_of": options, "optional": optional, "loose": True}
     return matchers
+
+
+def _among(value: Any, options: list[Any]) -> bool:
+    return matches({"any_of": options, "loose": True}, value)
 
 
 def _value(value: Any, schema: Mapping[str, Any]) -> Any:
@@ -119,7 +123,7 @@ def _value(value: Any, schema: Mapping[str, Any]) -> Any:
     return [_value(v, schema.get("items", {})) for v in value] if isinstance(value, list) else value
 
 
-def why_broken(call: Expected, tool: Tool) -> str | None:
+def _why_broken(call: Expected, tool: Tool) -> str | None:
     """Why no call can satisfy both a public set's key and the tool's schema, or None."""
     for name, matcher in (call.arguments or {}).items():
         if matcher["optional"] and name not in tool.parameters.get("required", ()):

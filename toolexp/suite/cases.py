@@ -8,7 +8,7 @@ from typing import Any
 from toolexp.columns import DESIGN, FACTORS, MEASURES
 from toolexp.errors import InputError, unknown
 from toolexp.suite.arguments import examples
-from toolexp.suite.files import Placed, at
+from toolexp.suite.files import Placed, at, many
 from toolexp.suite.rows import KEYS
 from toolexp.suite.schema import violation
 from toolexp.suite.tools import read_tools, refuse_near_misses
@@ -34,7 +34,8 @@ def make_cases(rows: Placed, catalogue: Mapping[str, Tool]) -> list[Case]:
             f"{blank[0]}{more}{', …' * (len(blank) > 20)}: no `tool` or `calls`. A blank could "
             'mean "not labelled yet", so write `none` (in JSON, "calls": []) where no call is right'
         )
-    cases, places = [], {}
+    cases = []
+    places: dict[str, str] = {}
     for place, row in rows:
         with at(f"{place}, case {_text(row['id'])!r}" if "id" in row else place):
             case = _case(row, catalogue)
@@ -69,7 +70,7 @@ def _case(row: Mapping[str, Any], catalogue: Mapping[str, Tool]) -> Case:
         tools=own,
         cluster=_text(row["cluster"]) if "cluster" in row else None,
         results=results,
-        answer=tuple(map(_text, _many(row.get("answer", [])))),
+        answer=tuple(map(_text, many(row.get("answer", [])))),
         fields=fields,
     )
 
@@ -77,10 +78,6 @@ def _case(row: Mapping[str, Any], catalogue: Mapping[str, Tool]) -> Case:
 def _text(value: Any) -> str:
     # pandas turns a column of whole numbers with a gap in it into floats.
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
-
-
-def _many(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _only(value: Any, keys: Sequence[str], what: str) -> Mapping[str, Any]:
@@ -114,7 +111,7 @@ def _messages(row: Mapping[str, Any]) -> tuple[Mapping[str, Any], ...]:
         if isinstance(row["query"], list | dict):
             raise InputError("the query must be text; give a conversation as `messages`")
         return ({"role": "user", "content": _text(row["query"])},)
-    messages = tuple(_many(row["messages"]))
+    messages = tuple(many(row["messages"]))
     for message in messages:
         if not isinstance(message, Mapping) or not message.keys() & {"content", "tool_calls"}:
             raise InputError(f"a message needs a role and content: {message!r:.60}")
@@ -126,7 +123,7 @@ def _messages(row: Mapping[str, Any]) -> tuple[Mapping[str, Any], ...]:
 
 
 def _own_tools(given: Any, catalogue: Mapping[str, Tool]) -> tuple[Tool, ...]:
-    items = [catalogue[_name(t, catalogue)] if isinstance(t, str) else t for t in _many(given)]
+    items = [catalogue[_name(t, catalogue)] if isinstance(t, str) else t for t in many(given)]
     return tuple(read_tools(items))
 
 
@@ -143,12 +140,12 @@ def _calls(row: Mapping[str, Any], tools: Mapping[str, Tool]) -> list[Any]:
     if "calls" in row:
         if row.keys() & {"tool", "arguments"}:
             raise InputError("give either `calls`, or `tool` and `arguments`")
-        return _many(row["calls"])
-    if len(listed := _many(row.get("tool", []))) > 1:
+        return many(row["calls"])
+    if len(listed := many(row.get("tool", []))) > 1:
         raise InputError("a list of tools is ambiguous: write A|B for either, or A+B for both")
     label = str(listed[0]).strip() if listed else "none"
     names = [label] if label in tools else [] if label.casefold() == "none" else label.split("+")
-    arguments = _many(row["arguments"]) if row.get("arguments") else [None] * len(names)
+    arguments = many(row["arguments"]) if row.get("arguments") else [None] * len(names)
     if len(arguments) != len(names):
         raise InputError(f"{label!r} is {len(names)} calls, but `arguments` has {len(arguments)}")
     return [{"tool": name, "arguments": a} for name, a in zip(names, arguments, strict=True)]
@@ -157,13 +154,13 @@ def _calls(row: Mapping[str, Any], tools: Mapping[str, Tool]) -> list[Any]:
 def _expected(call: Any, tools: Mapping[str, Tool]) -> Expected:
     call = _only(call, ("tool", "arguments", "after"), "a call")
     given = call["tool"]
-    options = given.split("|") if isinstance(given, str) and given not in tools else _many(given)
+    options = given.split("|") if isinstance(given, str) and given not in tools else many(given)
     if not (names := tuple(dict.fromkeys(_name(option, tools) for option in options))):
         raise InputError("a call names no tool")
     if (arguments := call.get("arguments")) is not None:
         for name in names:
             _check_arguments(arguments, tools[name])
-    after = tuple(_name(name, tools) for name in _many(call.get("after") or []))
+    after = tuple(_name(name, tools) for name in many(call.get("after") or []))
     return Expected(names, arguments, after)
 
 
@@ -187,17 +184,17 @@ def _check_order(calls: Sequence[Expected]) -> None:
         raise InputError(f"{name!r} comes after {after}, which no earlier expected call makes")
 
 
-def _results(results: Any, tools: Mapping[str, Tool]) -> dict[str, Any]:
-    if not isinstance(results, Mapping):
+def _results(given: Any, tools: Mapping[str, Tool]) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
         raise InputError("`results` must map tool names to what they return")
-    results = {_name(name, tools): result for name, result in results.items()}
+    results = {_name(name, tools): result for name, result in given.items()}
     for name, result in results.items():
         # A tool may well return {"when": "tomorrow"}; only a list there makes rules.
         if isinstance(result, Mapping) and (
             "otherwise" in result or isinstance(result.get("when"), list)
         ):
             with at(f"results of {name!r}"):
-                for rule in _many(_only(result, ("when", "otherwise"), "a set of rules")["when"]):
+                for rule in many(_only(result, ("when", "otherwise"), "a set of rules")["when"]):
                     if "result" not in _only(rule, ("arguments", "result"), "a rule"):
                         raise InputError("a rule needs a `result`")
                     _check_arguments(rule["arguments"], tools[name])

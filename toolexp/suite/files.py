@@ -6,7 +6,7 @@ import json
 import tomllib
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
@@ -60,8 +60,9 @@ def _bytes(path: Path) -> bytes:
 
 
 def _text(path: Path) -> str:
+    data = _bytes(path)
     try:
-        return io.TextIOWrapper(io.BytesIO(_bytes(path)), encoding="utf-8-sig").read()
+        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError:
         raise InputError("is not UTF-8 text; save it as UTF-8 (in Excel, 'CSV UTF-8')") from None
 
@@ -117,6 +118,11 @@ def read_records(path: str | Path) -> Placed:
     return [(f"{path}, line {line}", value) for line, value in found]
 
 
+def many(value: Any) -> list[Any]:
+    """A list as it is, and anything else as a list of one."""
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
 def numbered(values: Iterable[Any], label: str) -> Placed:
     """Place each value by its number, from 1."""
     return [(f"{label} {number}", value) for number, value in enumerate(values, 1)]
@@ -144,25 +150,29 @@ def read_table(path: str | Path, wanted: Sequence[str]) -> Placed:
     """The rows of a CSV or xlsx file as text, under the first row that has a `wanted` heading."""
     path, names = Path(path), {heading(name) for name in wanted}
     with at(str(path)):
-        found = []
-        for sheet, rows in _sheets(path) if path.suffix.lower() in _EXCEL else _splits(path):
-            for number, header in enumerate(islice(rows, HEADER_ROWS), 1):
-                if names.intersection(map(heading, header)) and sum(map(bool, header)) > 1:
-                    found.append((sheet, number, header, rows))
-                    break
+        readings = _sheets(path) if path.suffix.lower() in _EXCEL else _splits(path)
+        found = [(*head, sheet, rows) for sheet, rows in readings if (head := _header(rows, names))]
         if not found:
             raise InputError(
                 f"found no header row with a {wanted[0]!r} column and a label beside it; "
                 'name yours with columns = {query = "…", tool = "…"}'
             )
-        if len(sheets := {sheet for sheet, *_ in found}) > 1:
+        if len(sheets := {sheet for _, _, sheet, _ in found}) > 1:
             raise InputError(f"several sheets hold cases ({', '.join(sorted(sheets))}); keep one")
-        _, first, header, rows = found[0]
+        first, header, _, rows = min(found, key=lambda reading: reading[0])
         return [(f"{path}, row {n}", row) for n, row in _under(header, rows, first + 1)]
 
 
 _EXCEL = (".xlsx", ".xlsm")
 TABLES = (".csv", ".tsv", ".txt", *_EXCEL)
+
+
+def _header(rows: Iterator[list[str]], names: set[str]) -> tuple[int, list[str]] | None:
+    with suppress(InputError):  # quotes make no sense under the wrong separator
+        for number, row in enumerate(islice(rows, HEADER_ROWS), 1):
+            if names.intersection(map(heading, row)) and sum(map(bool, row)) > 1:
+                return number, row
+    return None
 
 
 def _under(
@@ -173,7 +183,7 @@ def _under(
         raise InputError(f"row {first - 1}: two columns have the same name")
     for number, row in enumerate(rows, first):
         if any(cell.strip() for cell in row[max(named) + 1 :]):
-            raise InputError(f"row {number} has more cells than the header; is a quote missing?")
+            raise InputError(f"row {number} has more cells than the header; quote text with commas")
         cells = {name: row[i] for i, name in named.items() if i < len(row) and row[i].strip()}
         if cells and row != header:
             yield number, cells
@@ -188,7 +198,14 @@ def _splits(path: Path) -> Iterator[tuple[str, Iterator[list[str]]]]:
 
 
 def _csv_rows(text: str, separator: str) -> Iterator[list[str]]:
-    yield from csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for row in reader:
+            yield row
+            line = reader.line_num + 1
+    except csv.Error:
+        raise InputError(f'line {line}: a quoted cell does not end at its closing "') from None
 
 
 def _sheets(path: Path) -> Iterator[tuple[str, Iterator[list[str]]]]:

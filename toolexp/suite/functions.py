@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from types import FunctionType, MethodType
+from typing import Any, cast
 
 import docstring_parser
 from pydantic import PydanticUserError, TypeAdapter
@@ -23,10 +24,10 @@ class _Untitled(GenerateJsonSchema):
 
 def define(function: Callable[..., Any]) -> dict[str, Any]:
     """A definition from the function's name, type hints and docstring."""
-    if not inspect.isroutine(function):
+    if not isinstance(function, FunctionType | MethodType):
         raise InputError(f"{function!r} is not a function")
     try:
-        schema = TypeAdapter(function).json_schema(schema_generator=_Untitled)
+        schema = TypeAdapter(cast(Any, function)).json_schema(schema_generator=_Untitled)
     except (PydanticUserError, NameError) as error:
         why = str(error).splitlines()[0]
         raise InputError(f"the type hints of {function.__name__} are not JSON: {why}") from None

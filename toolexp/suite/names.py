@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-PORTABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+PORTABLE = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 
 
 def portable(names: Iterable[str]) -> dict[str, str]:
@@ -26,4 +26,4 @@ def portable(names: Iterable[str]) -> dict[str, str]:
 
 def _plain(name: str) -> str:
     name = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-    return (name if PORTABLE.match(name) else f"_{name}")[:64]
+    return (name if PORTABLE.match(name) else f"t_{name}")[:64]

@@ -53,6 +53,8 @@ def read_metatool(paths: Sequence[Path]) -> tuple[dict[str, Tool], list[Case]]:
         rows += [(place, _metatool_row(row)) for place, row in read_rows(file, {})]
         beside = [folder / "plugin_des.json" for folder in file.parents[:2]]
         described = read_json(next(filter(Path.is_file, beside), beside[0]))
+        if not isinstance(described, dict):
+            raise InputError(f"{file}: plugin_des.json must map tool names to descriptions")
         tools |= {
             t.name: t
             for t in read_tools({"name": n, "description": d} for n, d in described.items())

@@ -1,7 +1,10 @@
 """Turning a file, DataFrame, Dataset or list into records with our own keys."""
 
+import json
 import math
+import re
 from collections.abc import Iterable, Mapping
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +43,7 @@ def _records(source: Any, headings: list[str]) -> Placed:
             return files.read_table(source, headings)
         placed = files.read_records(source)
         if len(placed) == 1 and isinstance(only := placed[0][1], dict) and "cases" in only:
-            return files.numbered(only["cases"], f"{source}, item")
+            return files.numbered(files.many(only["cases"]), f"{source}, item")
         return placed
     if hasattr(source, "features"):  # a datasets.Dataset
         return files.numbered(map(_unpadded, source.to_list()), "cases, row")
@@ -77,9 +80,23 @@ def _row(record: Mapping[Any, Any], names: Mapping[Any, str]) -> dict[str, Any]:
             continue
         if (name := names[key]) in row:
             raise InputError(f"two columns give {name!r}; rename one with `columns`")
-        if name in NESTED and isinstance(value, str):
+        if name in NESTED or name == "answer":
             with at(name):
-                value = files.parse_json(value)
+                value = _nested(name, value)
         row[name] = value
-    files.check_depth(row)
     return row
+
+
+def _nested(name: str, value: Any) -> Any:
+    """A value as JSON would give it, whether it came as a table's text or as Python objects."""
+    if isinstance(value, str):
+        if name not in ("tools", "answer") or value.lstrip().startswith("["):
+            return files.parse_json(value)
+        return re.split("[|,]", value) if name == "tools" else value
+    files.check_depth(value)
+    if name == "tools":
+        return value
+    try:
+        return json.loads(json.dumps(value, allow_nan=False, default=methodcaller("tolist")))
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InputError(f"holds something that is not a JSON value ({error})") from None

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
+from urllib.parse import unquote
 from weakref import WeakKeyDictionary
 
 import jsonschema_rs
 
 from toolexp.errors import InputError
-from toolexp.suite.files import check_depth
+from toolexp.suite.files import MAX_DEPTH, check_depth
 from toolexp.suite.types import Tool
 
 Schema = dict[str, Any]
+MAX_PARTS = 100_000
 
 _BY_NAME = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 _IN_PLACE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
@@ -44,7 +46,33 @@ def standard(parameters: Any) -> Schema:
     schema: Schema = _rebuild({"type": "object", "properties": {}, **parameters}, _respell)
     if schema.get("type") != "object":
         raise InputError(f"the parameters must have type 'object', not {schema.get('type')!r}")
+    if _parts(schema, schema, {}, 0) > MAX_PARTS:
+        raise InputError(f"the schema has over {MAX_PARTS:,} parts with its $refs written out")
     return schema
+
+
+def _target(root: Any, schema: Mapping[str, Any]) -> Any:
+    """What the schema's `$ref` points to, if it has one."""
+    if not isinstance(ref := schema.get("$ref"), str):
+        return None
+    for step in unquote(ref).split("/")[1:]:
+        step = step.replace("~1", "/").replace("~0", "~")
+        root = {str(i): v for i, v in enumerate(root)} if isinstance(root, list) else root
+        root = root.get(step) if isinstance(root, Mapping) else None
+    return root
+
+
+def _parts(value: Any, root: Schema, seen: dict[int, int], depth: int) -> int:
+    """How many objects and lists `value` holds, following each `$ref` but not round a cycle."""
+    if not isinstance(value, dict | list):
+        return 0
+    if depth > 4 * MAX_DEPTH:
+        raise InputError(f"the schema's $refs nest more than {4 * MAX_DEPTH} levels deep")
+    if id(value) not in seen:
+        seen[id(value)] = 0
+        inner = value if isinstance(value, list) else [*value.values(), _target(root, value)]
+        seen[id(value)] = 1 + sum(_parts(item, root, seen, depth + 1) for item in inner)
+    return seen[id(value)]
 
 
 def _respell(schema: Schema, _: str) -> Schema:
@@ -80,19 +108,17 @@ def _branches(schema: Any) -> Iterator[Schema]:
 
 def _compile(tool: Tool, partial: bool) -> jsonschema_rs.Validator:
     def lists_properties(schema: Schema) -> bool:
-        if isinstance(ref := schema.get("$ref"), str):
-            target: Any = tool.parameters
-            for step in ref.split("/")[1:]:
-                target = target.get(step) if isinstance(target, Mapping) else None
-            return any("properties" in branch for branch in _branches(target))
-        return bool(schema.get("properties"))
+        target = _target(tool.parameters, schema)
+        return any(branch.get("properties") for branch in (schema, *_branches(target)))
 
     def close(schema: Schema, under: str) -> Schema:
         if isinstance(schema.get("items"), list):  # a tuple, as drafts before 2020 wrote it
             schema["prefixItems"] = schema["items"]
             schema["items"] = schema.pop("additionalItems", True)
-        if schema.get("default", ...) is None:
+        if schema.get("default", ...) is None:  # stating the default is never a violation
             _allow_null(schema)
+        elif "default" in schema and isinstance(schema.get("enum"), list):
+            schema["enum"] = [*schema["enum"], schema["default"]]
         if partial:
             for key in ("required", "dependentRequired", "minProperties", "if", "not"):
                 schema.pop(key, None)

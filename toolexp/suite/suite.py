@@ -20,7 +20,14 @@ from toolexp.suite.variants import Variant, read_variants
 
 _PUBLIC = {"bfcl": read_bfcl, "when2call": read_when2call, "metatool": read_metatool}
 _PATHS = ("tools", "cases", "descriptions", *_PUBLIC)
-_SETTINGS = {"builtin": str, "pool": bool, "columns": dict, "sample": int, "seed": int}
+_SETTINGS: dict[str, Any] = {
+    "builtin": str,
+    "pool": bool,
+    "columns": dict,
+    "where": dict,
+    "sample": int,
+    "seed": int,
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,6 +54,7 @@ class Suite:
         metatool: Any = None,
         pool: bool | None = None,
         columns: dict[str, str] | None = None,
+        where: dict[str, Any] | None = None,
         sample: int | None = None,
         seed: int | None = None,
         **misspelt: Any,
@@ -55,7 +63,8 @@ class Suite:
 
         Tools are a file, or a list of definitions or functions. Cases are a file, a list, a
         DataFrame or a Dataset, and `columns` maps our names to theirs. `pool` gathers the cases'
-        own tools into one catalogue. `sample` takes a subset that only grows with the number.
+        own tools into one catalogue. `where` keeps the cases with these values of `needs_call` or
+        of their own fields. `sample` takes a subset that only grows with the number.
         """
         given = {key: value for key, value in locals().items() if key in (*_PATHS, *_SETTINGS)}
         return cls.from_table(given | misspelt, Path.cwd())
@@ -70,6 +79,8 @@ class Suite:
 
             tools, cases, left_out = pool(suite.cases)
             suite = replace(suite, tools=tools, cases=cases, left_out=left_out)
+        for name, values in keys.get("where", {}).items():
+            suite = suite.subset(_having(suite, name, files.many(values)))
         if "sample" in keys:
             ids = sorted(
                 (c.id for c in suite.cases), key=lambda i: fingerprint([keys.get("seed", 0), i])
@@ -131,8 +142,19 @@ def _label(case: Case) -> str:
     return names or ("any" if case.any_call else "none")
 
 
+def _having(suite: Suite, name: str, values: list[Any]) -> list[str]:
+    """The ids of the cases whose field `name` has one of these values."""
+    rows = {case.id: {"needs_call": case.needs_call, **case.fields} for case in suite.cases}
+    if name not in (names := dict.fromkeys(key for row in rows.values() for key in row)):
+        raise InputError(f"where: {unknown('field', name, names)}")
+    held = [row.get(name) for row in rows.values()]
+    if absent := [value for value in values if value not in held]:
+        raise InputError(f"where: {unknown(name, absent[0], dict.fromkeys(map(str, held)))}")
+    return [id for id, row in rows.items() if row.get(name) in values]
+
+
 def _is_location(value: Any) -> bool:
-    items = value if isinstance(value, list) else [value]
+    items = files.many(value)
     return bool(items) and all(isinstance(item, str | Path) for item in items)
 
 
@@ -163,7 +185,7 @@ def _read(keys: Mapping[str, Any]) -> Suite:
     if len(public) + bool(keys.keys() & {"builtin", "tools", "cases"}) != 1:
         raise InputError(f"a suite needs tools and cases, or one of builtin, {', '.join(_PUBLIC)}")
     if public:
-        given = keys[public[0]] if isinstance(keys[public[0]], list) else [keys[public[0]]]
+        given = files.many(keys[public[0]])
         tools, cases = _PUBLIC[public[0]]([hub.local(item) for item in given])
         name = Path(given[0]).stem if len(given) == 1 else public[0]
     else:

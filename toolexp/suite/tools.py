@@ -56,7 +56,7 @@ def _unwrap(item: Any) -> Iterator[Any]:
 
 def _tool(definition: Any) -> Tool:
     if isinstance(definition, Tool):
-        return definition
+        return checked(definition)
     if callable(definition):
         from toolexp.suite.functions import define
 
@@ -71,7 +71,7 @@ def _tool(definition: Any) -> Tool:
         description = definition.get("description") or ""
         if not isinstance(description, str):
             raise InputError("the description must be text")
-        parameters = next((definition[key] for key in _SCHEMAS if definition.get(key)), {})
+        parameters: Any = next((definition[key] for key in _SCHEMAS if definition.get(key)), {})
         return checked(Tool(name, description, standard(parameters)))
 
 

@@ -1,0 +1,66 @@
+"""One catalogue from cases that each bring their own tools, for grids over tool count."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from toolexp.errors import InputError
+from toolexp.suite.similarity import similarity, stems
+from toolexp.suite.types import Case, Tool
+
+SYNONYM = 0.3  # two tools at least this similar might do the same job
+_CATCH_ALL = re.compile(
+    r"(?i)search.engine|web.search|search.web|(search\w*|quer\w+) (on )?the (web|internet)|chatgpt"
+    r"|duck.?duck|(http|get|post) request|(system|shell) command|execut\w+ .{0,20}(code|script)"
+)
+
+
+def pool(cases: Sequence[Case]) -> tuple[dict[str, Tool], tuple[Case, ...], dict[str, str]]:
+    """A catalogue, the cases that it can score fairly, and why each other one was left out.
+
+    Of each group of namesakes or synonyms, the catalogue holds the definition that most cases
+    need. A case stays only if its own definitions of its targets are the ones that were kept.
+    """
+    if any(case.tools is None for case in cases):
+        raise InputError("pool needs cases that each bring their own tools")
+    first: dict[str, Tool] = {}
+    same = {t: first.setdefault(repr(t), t) for t in {t: 0 for c in cases for t in c.tools or ()}}
+    targets = {
+        case: [same[t] for t in case.tools or () if any(t.name in c.tools for c in case.calls)]
+        for case in cases
+    }
+    needed = Counter(tool for tools in targets.values() for tool in tools)
+    refused = _refusals(sorted(first.values(), key=lambda tool: -needed[tool]))
+    kept, left_out = [], {}
+    for case, tools in targets.items():
+        if not tools:
+            left_out[case.id] = "its label holds only for its own menu"
+        elif why := next((refused[tool] for tool in tools if tool in refused), None):
+            left_out[case.id] = why
+        else:
+            kept.append(replace(case, tools=None))
+    if not kept:
+        raise InputError("pooling left no case: it keeps only those that name a tool to call")
+    return {t.name: t for t in first.values() if t not in refused}, tuple(kept), left_out
+
+
+def _refusals(tools: Sequence[Tool]) -> dict[Tool, str]:
+    """Admit the tools in order, and say why each one that is not admitted is not."""
+    alike = similarity(tools) >= SYNONYM
+    admitted = np.zeros(len(tools), dtype=bool)
+    names: dict[frozenset[str], Tool] = {}
+    refused = {}
+    for index, tool in enumerate(tools):
+        name = frozenset(stems(tool.name))
+        rivals = np.flatnonzero(alike[index] & admitted)
+        if _CATCH_ALL.search(f"{tool.name} {tool.description}"):
+            refused[tool] = f"{tool.name} could answer almost any query"
+        elif name in names or rivals.size:
+            rival = names.get(name) or tools[rivals[0]]
+            refused[tool] = f"its {tool.name} is too like the catalogue's {rival.name}"
+        else:
+            admitted[index], names[name] = True, tool
+    return refused
