@@ -256,6 +256,14 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch):
     assert len(names["suite"].cases) == len(cases.splitlines())
 
 
+def test_where_filters_before_sampling(load):
+    records = [record | {"team": team} for record, team in zip(RECORDS, "abca", strict=True)]
+    suite = load(records, where={"needs_call": True, "team": ["a", "b"]}, sample=2)
+    assert [case.id for case in suite.cases] == ["007", "4"]
+    with pytest.raises(InputError, match="did you mean 'team'"):
+        load(records, where={"teem": "a"})
+
+
 def test_subsets_and_display(load):
     suite = load([*RECORDS, {"id": "<i>", "query": "<script>", "calls": []}])
     assert repr(suite) == "<Suite suite: 2 tools, 5 cases, 2 needing no call>"

@@ -31,8 +31,10 @@ _VERB = re.compile(
     "translate|trigger|update|upload|validate|verify|view|write"
 )
 _READS = ("check", "fetch", "find", "get", "list", "look", "lookup", "search")
-_VAGUE = set(stems("get do handle manage process perform helper utility function data information "
-                   "info details things stuff various general operations result useful"))  # fmt: skip
+_VAGUE = {
+    *stems("get do handle manage process perform helper utility function data information"),
+    *stems("info details things stuff various general operations result useful"),
+}
 _RETURNS = re.compile(r"(?i)\b(return|output|respon|yield|gives|result|provides)")
 _WHEN = re.compile(r"(?i)\b(use[ds]?|call|useful|best)\b[^.]{0,30}\b(when|whenever|for|to|if)\b")
 _WHEN_NOT = re.compile(
