@@ -74,7 +74,12 @@ def _mixed_served(trials: pd.DataFrame, cell: Array, size: int) -> Array:
 
 
 def _unbalanced(trials: pd.DataFrame, by: list[str], cell: Array, size: int) -> Array:
-    arm = table.keyed(trials, [name for name in FACTORS if name in trials and name not in by])
+    # A factor for which a column of the user's is merely a label is not averaged over.
+    label = table.keyed(trials, [name for name in by if name not in (*FACTORS, "needs_call")])
+    others = [table.codes(trials, name) for name in FACTORS if name in trials and name not in by]
+    arm = table.combine(
+        0 * cell, *(o for o in others if table.combine(label, o).max() > label.max())
+    )
     kind = table.optional(trials, "needs_call")
     lacking = table.distinct(cell, arm, size)[cell] < table.distinct(kind, arm, 3)[kind]
     return np.bincount(cell, np.isin(kind, kind[lacking]), size) > 0

@@ -72,6 +72,11 @@ def keyed(trials: pd.DataFrame, names: Sequence[str]) -> Array:
     return combine(np.zeros(len(trials), np.int64), *(codes(trials, name) for name in names))
 
 
+def count(trials: pd.DataFrame, names: Sequence[str]) -> int:
+    """How many combinations of these columns occur."""
+    return int(keyed(trials, names).max(initial=-1)) + 1
+
+
 def cells(trials: pd.DataFrame, by: Sequence[str]) -> tuple[Array, pd.DataFrame]:
     """Each row's cell, and the cells' levels in their natural order."""
     key = keyed(trials, by)
@@ -86,9 +91,16 @@ def varies(trials: pd.DataFrame, name: str) -> bool:
     return bool((found != found[:1]).any())
 
 
+def listed(names: Names) -> list[str]:
+    """No name, one name or several, as a list without repeats."""
+    return (
+        [names] if isinstance(names, str) else list(dict.fromkeys(() if names is None else names))
+    )
+
+
 def grouping(trials: pd.DataFrame, by: Names) -> list[str]:
     """The columns in `by`, after `needs_call` where there are both call and no-call cases."""
-    names = [by] if isinstance(by, str) else list(dict.fromkeys(by if by is not None else ()))
+    names = listed(by)
     split = "needs_call" not in names and varies(trials, "needs_call")
     return ["needs_call", *names] if split else names
 

@@ -1,0 +1,104 @@
+"""What a figure says: labels, the note under it and its caption."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from toolexp.columns import FACTORS, STATUSES
+from toolexp.stats import table
+
+TITLES = {
+    "correct": "Correct",
+    "selected": "Right tool choice",
+    "called": "Made a call",
+    "answer_correct": "Right final answer",
+    "obeyed": "Obeyed the mode",
+    "bfcl_valid": "Valid by BFCL's rules",
+    "p_call": "Probability of a call",
+    "n_calls": "Calls",
+    "n_tools": "Number of tools",
+    "cost": "Cost per trial (US$)",
+    "latency": "Latency (s)",
+}
+METHODS = {"rate": "Agresti–Coull", "count": "t", "number": "t"}
+
+
+def title(name: str) -> str:
+    """A column's name as an axis label."""
+    return TITLES.get(name, name.replace("_", " ").strip().capitalize())
+
+
+def level(name: str, value: Any, named: bool = False) -> str:
+    """A level as a label: with its factor's name if `named` or if it means little alone."""
+    if pd.isna(value):
+        return f"{name} not set" if named else "not set"
+    if name == "needs_call":
+        return "Call needed" if value else "No call needed"
+    text = " ".join((f"{value:g}" if isinstance(value, float) else str(value)).split())
+    if named and name == "n_tools":
+        return f"{text} tool{'s' * (value != 1)}"
+    return f"{name} = {text}" if named and name not in ("model", "arm") else text
+
+
+def labels(rows: pd.DataFrame, names: Sequence[str], named: bool = False) -> list[str]:
+    """One label for each row, from its levels of `names`."""
+    parts = [
+        [level(name, v, named or (len(names) > 1 and not isinstance(v, str))) for v in rows[name]]
+        for name in names
+    ]
+    return [", ".join(row) for row in zip(*parts, strict=True)] if names else [""] * len(rows)
+
+
+def span(counts: "pd.Series[Any]") -> str:
+    """`n = 12`, or `n = 10–12` where the cells differ; cells with nothing are left out."""
+    seen = counts[counts > 0] if counts.any() else counts
+    return f"n = {seen.min():,}" + (f"–{seen.max():,}" if seen.max() > seen.min() else "")
+
+
+def sizes(cells: pd.DataFrame) -> str:
+    """The n of a table's cells, for call and no-call cases apart."""
+    if "needs_call" not in cells:
+        return span(cells["n"])
+    kinds = cells.groupby("needs_call", sort=False, dropna=False)["n"]
+    return ", ".join(f"{span(n)} ({level('needs_call', kind).lower()})" for kind, n in kinds)
+
+
+def pooled(trials: pd.DataFrame, shown: Sequence[str]) -> str:
+    """Name the factors that a figure averages over."""
+    hidden = [name for name in FACTORS if name not in shown and table.varies(trials, name)]
+    return f" Pooled over {', '.join(hidden)}." if hidden and "arm" not in shown else ""
+
+
+def note(trials: pd.DataFrame, cells: pd.DataFrame, kind: table.Kind, shown: Sequence[str]) -> str:
+    """The method behind a summary, and everything that its reader must not miss."""
+    text = f"95% {METHODS[kind]} intervals. Independent cases or clusters: {sizes(cells)}."
+    text += pooled(trials, shown)
+    if "unbalanced" in cells:
+        text += " The cells average over different settings, so they are not like for like."
+    if lost := {name: cells[name].sum() for name in (*STATUSES, "no_value") if name in cells}:
+        why = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in lost.items())
+        text += f" Unscored, of {cells['planned'].sum():,} trials: {why}."
+    if "violations" in cells and cells["violations"].any():
+        text += f" Replies that broke the mode: {cells['violations'].sum():,}."
+    if "mixed_served" in cells:
+        text += " Some cells mix versions of a model."
+    return text
+
+
+def caption(trials: pd.DataFrame, subject: str, note: str) -> str:
+    """The subject, the note, and which models answered on which dates."""
+    text = f"{subject}. {note}"
+    if "model" in trials and len(models := trials["model"].dropna().unique()):
+        text += f" Model{'s' * (len(models) > 1)}: {', '.join(map(str, models))}."
+    if "date" in trials and (
+        days := sorted({str(d)[:10] for d in trials["date"].dropna().unique()})
+    ):
+        text += f" Replies of {days[0]}" + (f" to {days[-1]}." if len(days) > 1 else ".")
+    return text
+
+
+def subject(what: str, names: Sequence[str]) -> str:
+    """As in "Correct, by number of tools and model"."""
+    *most, last = [title(name).lower() for name in names if name != "needs_call"] or [""]
+    return f"{what}, by {', '.join(most)}{' and ' * bool(most)}{last}" if last else what

@@ -1,0 +1,119 @@
+"""Which tables and figures suit a grid."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from toolexp import plot, stats
+from toolexp.plot import words
+from toolexp.plot.default import design
+from toolexp.stats import table
+
+MAX_ROWS = 60  # of a figure that still fits a page
+STANDARD = (
+    "overview",
+    "summary",
+    "answers",
+    "differences",
+    "comparisons",
+    "tool_count",
+    "capacity",
+    "outcomes",
+    "heatmap",
+    "confusion",
+    "tradeoff",
+)
+
+
+@dataclass
+class Exhibit:
+    """A table with its caption, and the figure that shows it, if any."""
+
+    name: str
+    table: pd.DataFrame
+    caption: str
+    figure: Axes | None = None
+
+    @classmethod
+    def of(cls, name: str, ax: Axes) -> "Exhibit":
+        """The exhibit for a figure from `toolexp.plot`."""
+        return cls(name, plot.table(ax), plot.caption(ax), ax)
+
+
+EXTRAS: dict[str, Callable[[pd.DataFrame], list[Exhibit]]] = {}
+"""A study's own exhibits, by the name of its grid. They come first and replace any namesake."""
+
+
+def exhibits(grid: str, trials: pd.DataFrame) -> list[Exhibit]:
+    """Everything that is published for one grid."""
+    with plot.offscreen():
+        own = EXTRAS[grid](trials) if grid in EXTRAS else []
+        taken = {exhibit.name for exhibit in own}
+        return own + [exhibit for exhibit in _standard(trials) if exhibit.name not in taken]
+
+
+def _standard(trials: pd.DataFrame) -> Iterator[Exhibit]:
+    yield Exhibit.of("overview", plot.overview(trials))
+    names, summary = stats.factors(trials), stats.summarize(trials)
+    note = words.note(trials, summary, "rate", names)
+    yield Exhibit("summary", summary, words.caption(trials, words.subject("Correct", names), note))
+    if not summary["scored"].any():
+        return
+    if "answer_correct" in trials and trials["answer_correct"].notna().any():
+        yield Exhibit.of("answers", plot.overview(trials, "answer_correct"))
+    models = [name for name in names if name == "model"]
+    yield from _differences(trials, names, models)
+    if "n_tools" in names:
+        yield from _tool_count(trials, names, models)
+    yield from _breakdowns(*design(trials), models)
+
+
+def _differences(trials: pd.DataFrame, names: list[str], models: list[str]) -> Iterator[Exhibit]:
+    rows = sum(
+        len(stats.compare(trials, "correct", name, by=[] if name == "model" else models))
+        for name in names
+    )
+    if 0 < rows <= 2 * MAX_ROWS:
+        figure = Exhibit.of("differences", plot.forest(trials, "correct", names, by=models))
+        yield figure
+        yield Exhibit("comparisons", figure.table, figure.caption)
+
+
+def _tool_count(trials: pd.DataFrame, names: list[str], models: list[str]) -> Iterator[Exhibit]:
+    """Choice against size, from the settings that ran at the most sizes."""
+    calls = trials[trials["needs_call"].astype(bool) & trials["n_tools"].notna()]
+    setting = table.keyed(calls, [name for name in names if name not in ("model", "n_tools")])
+    sizes = calls["n_tools"].groupby(setting).transform("nunique")
+    if not (sizes > 1).any():
+        return
+    calls = calls[sizes == sizes.max()]
+    yield Exhibit.of("tool_count", plot.curve(calls, "selected", "n_tools", models, chance=True))
+    if len(ranges := stats.capacity(calls, "selected")):
+        note = (
+            "Up to `within` tools, the paired drop in the right tool choice from the `smallest` "
+            "size is surely at most 5 points; at `beyond`, it is surely more. 95% Bonett–Price "
+            f"intervals. Independent cases or clusters: {words.sizes(ranges)}."
+        )
+        yield Exhibit("capacity", ranges, words.caption(calls, "Tool capacity", note))
+
+
+def _breakdowns(trials: pd.DataFrame, names: list[str], models: list[str]) -> Iterator[Exhibit]:
+    fitting = names or ["model"]
+    while table.count(trials, table.grouping(trials, fitting)) > MAX_ROWS:
+        fitting = fitting[:-1]
+    yield Exhibit.of("outcomes", plot.outcomes(trials, fitting))
+    if len(names) > 1 and "arm" not in names:
+        *down, x = names
+        if table.count(trials, [x]) <= 10 and table.count(trials, down) <= MAX_ROWS // 5:
+            yield Exhibit.of("heatmap", plot.heatmap(trials, "correct", x, down))
+    if (trials["outcome"] == "wrong_tool").any():
+        yield Exhibit.of("confusion", plot.confusion(trials[trials["needs_call"].astype(bool)]))
+    arms = [name for name in names if name not in models]
+    if table.count(trials, arms) > 12 or table.count(trials, models) > 8:
+        return
+    if arms not in ([], ["n_tools"]) and table.varies(trials, "needs_call"):
+        yield Exhibit.of("tradeoff", plot.tradeoff(trials, "correct", "called", arms, models))
+    elif models and "cost" in trials and (trials["cost"] > 0).any():
+        yield Exhibit.of("tradeoff", plot.tradeoff(trials, "correct", "cost", models, arms))
