@@ -16,6 +16,8 @@ from toolexp.local.server import Server, Tokens
 
 __all__ = ["Completion", "Overflow", "Unsupported", "complete", "stop"]
 
+BATCH = 128
+
 _lock = threading.Lock()
 _server: Server | None = None
 
@@ -62,7 +64,7 @@ def complete(
     choosing = mode == "auto" and bool(offered)
     with _lock:
         server = _load(name)
-        tokens = [_encode(server, block) for block in blocks]
+        tokens = [batch for block in blocks for batch in _encode(server, block)]
         size, forced = sum(map(len, tokens)), server.tokenize(lead)
         if size + len(forced) >= CONTEXT - 1:
             raise Overflow(f"the prompt has {size:,} tokens, and {name} holds {CONTEXT:,}")
@@ -81,14 +83,15 @@ def complete(
         )
         text, used = lead + result["content"], len(forced) + result["tokens_predicted"]
         ended = result["stop_type"] == "eos"
-        if choosing and not parallel and (first := prompt.first_call(text)) != text:
+        may_call = bool(lead) or (choosing and (schema is None or text.startswith(prompt.OPEN)))
+        if may_call and choosing and not parallel and (first := prompt.first_call(text)) != text:
             text, used, ended = first, len(server.tokenize(first)) + 1, True
     calls: tuple[tuple[str, str], ...] = ()
     malformed = False
-    if lead or (choosing and (schema is None or text.startswith(prompt.OPEN))):
+    if may_call:
         try:
             text, calls = prompt.parse(text)
-        except ValueError:
+        except (ValueError, RecursionError):
             malformed = ended  # a call that was cut off may have been fine
     p_call = _p_call(result) if choosing else None
     return Completion(text, calls, malformed, "stop" if ended else "length", size, used, p_call)
@@ -109,8 +112,10 @@ def _load(name: str) -> Server:
     return _server
 
 
-def _encode(server: Server, block: prompt.Block) -> Tokens:
-    return tuple(chain(*(server.tokenize(p) if isinstance(p, str) else [p] for p in block)))
+def _encode(server: Server, block: prompt.Block) -> list[Tokens]:
+    """A block's tokens, in batches short enough that two menus can share their first tools."""
+    tokens = tuple(chain(*(server.tokenize(p) if isinstance(p, str) else [p] for p in block)))
+    return [tokens[start : start + BATCH] for start in range(0, len(tokens), BATCH)]
 
 
 def _mode(choice: str | Json, tools: list[Json]) -> tuple[str, list[Json]]:
@@ -156,7 +161,7 @@ def _sampling(settings: Json) -> Json:
 
 def _check(server: Server, rules: str) -> None:
     """llama.cpp ignores a grammar that does not compile, so see whether this one binds."""
-    probe = server.rewind(grammar=grammar.lark(rules, "^"), temperature=0)
+    probe = server.rewind(-1, grammar=grammar.lark(rules, "^"), temperature=0)
     if not probe["content"].startswith("^"):
         raise Unsupported("the schema uses a keyword that the embedded models cannot enforce")
 

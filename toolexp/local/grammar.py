@@ -45,9 +45,14 @@ def _calls(tools: Sequence[Json], parallel: bool, strict: bool) -> str:
         name = json.dumps(json.dumps(tool["name"], ensure_ascii=False)[1:] + ', "arguments": ')
         options.append(f'{name} {f"strict{i}" if strict else "free"} "}}"')
         if strict:
-            schema = {"type": "object", "additionalProperties": False, **tool.get("parameters", {})}
-            rules.append(f"strict{i}: {_value(schema)}")
+            rules.append(f"strict{i}: {_value(_closed(tool.get('parameters') or {}))}")
     return "\n".join([*rules, f"call: {' | '.join(options)}"])
+
+
+def _closed(schema: Json) -> Json:
+    """A tool's schema with invented arguments ruled out, where it lists its arguments itself."""
+    composed = schema.keys() & {"$ref", "allOf", "anyOf", "oneOf"}
+    return {"type": "object", "additionalProperties": bool(composed), **schema}
 
 
 def _value(schema: Json) -> str:

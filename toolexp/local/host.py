@@ -24,7 +24,9 @@ def serve(weights: str, context: int, key: str) -> llama.Server:
     threads = int(os.environ.get("TOOLEXP_THREADS") or cores or 1)
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
     params.verbosity = 1
-    exec(os.environ.get("XP", ""))
+    # Calls repeat their markup, so guess three tokens from wherever the last two were seen.
+    params.speculative.types = [llama.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]
+    params.speculative.ngram_simple.size_n, params.speculative.ngram_simple.size_m = 2, 3
     return llama.Server(params)
 
 

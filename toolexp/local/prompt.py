@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 Json = Mapping[str, Any]
@@ -13,7 +13,7 @@ Block = tuple[str | int, ...]
 START, END = 1, 2  # <|im_start|> and <|im_end|>
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
 ROLE = "You are a helpful assistant."
-TOOLS = f"{ROLE} You have access to the following tools:\n<tools>"
+TOOLS = f"{ROLE} You have access to the following tools:\n<tools>[\n"
 RULES = (
     "]</tools>\n\nTo use tools, reply in this format:\n"
     f'{OPEN}[{{"name": "tool_name", "arguments": {{"argument": "value"}}}}, ...]{CLOSE}\n'
@@ -30,7 +30,7 @@ CALL = [
     ("assistant", "Yes, the greenhouse vent is 40% open."),
 ]
 FACT = [("user", "How many legs does a spider have?"), ("assistant", "A spider has eight legs.")]
-EXAMPLES = {"all": GREETING + CALL + FACT, "no_fact": GREETING + CALL, "none": []}
+EXAMPLES = {"all": GREETING + FACT + CALL, "no_fact": GREETING + CALL, "none": []}
 
 
 class Unsupported(Exception):
@@ -45,20 +45,18 @@ def render(
     notes = [turns.pop(0)[1]] if turns and turns[0][0] == "system" else []
     if schema is not None:
         notes.append(f"Give your answer as JSON that follows this schema: {_json(schema)}")
-    blocks: list[Block] = []
-    if tools:
-        listed = [_json(_shown(tool)) + "," for tool in tools]
-        listed[-1] = listed[-1].removesuffix(",")
-        blocks = [(START, f"system\n{TOOLS}[\n"), *((f"{line}\n",) for line in listed)]
-        system, turns = "\n\n".join([RULES, *notes]), EXAMPLES[examples] + turns
-    else:
-        system = "\n\n".join(notes or [ROLE])
-        blocks = [(START, "system\n")]
-    texts = [system, *(text for _, text in turns)]
-    roles = [*(role for role, _ in turns), "assistant"]
-    return blocks + [
+    shown = EXAMPLES[examples] if tools else []
+    texts = ["\n\n".join([RULES, *notes] if tools else notes or [ROLE])]
+    texts += [text for _, text in shown + turns]
+    roles = [*(role for role, _ in shown + turns), "assistant"]
+    ends: list[Block] = [
         (text, END, "\n", START, f"{role}\n") for text, role in zip(texts, roles, strict=True)
     ]
+    head: list[Block] = [(START, f"system\n{TOOLS}" if tools else "system\n")]
+    if tools:
+        head.append((",\n".join(_json(_shown(tool)) for tool in tools) + "\n",))
+    fixed = 1 + len(shown)
+    return [*head, tuple(chain(*ends[:fixed])), *ends[fixed:]]
 
 
 def _json(value: Any) -> str:

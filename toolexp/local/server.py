@@ -1,6 +1,7 @@
 """One loaded model, which reuses earlier work only where that cannot change a reply."""
 
 import json
+import os
 import secrets
 import subprocess
 import sys
@@ -24,23 +25,33 @@ class Server:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.tokenize = lru_cache(4096)(self._tokenize)
+        self.tokenize = lru_cache(256)(self._tokenize)
         self._key = secrets.token_urlsafe()
         self._held: Sequence[Tokens] = ()
         setup = json.dumps([str(weights.path(name)), CONTEXT, self._key])
         host = [sys.executable, "-P", str(Path(__file__).with_name("host.py"))]
         with TemporaryFile() as log:
-            pipe = subprocess.PIPE
-            self._child = subprocess.Popen(host, stdin=pipe, stdout=pipe, stderr=log, text=True)
+            self._child = subprocess.Popen(
+                host,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                # Spinning threads are no faster on idle cores, and far slower on busy ones.
+                env={"OMP_WAIT_POLICY": "PASSIVE", **os.environ},
+                start_new_session=True,  # an interrupt meant for other work must not reach it
+            )
             assert self._child.stdin and self._child.stdout
-            print(setup, file=self._child.stdin, flush=True)
-            with self._child.stdout as output:
-                self._address = output.readline().strip().removeprefix("http://")
-            if not self._address:
+            try:
+                print(setup, file=self._child.stdin, flush=True)
+                self._address = self._child.stdout.readline().strip().removeprefix("http://")
+                if not self._address:
+                    log.seek(0)
+                    reason = log.read().decode(errors="replace")[-500:]
+                    raise RuntimeError(f"could not load {weights.path(name)}: {reason}")
+            except BaseException:
                 self.close()
-                log.seek(0)
-                reason = log.read().decode(errors="replace")[-500:]
-                raise RuntimeError(f"could not load {weights.path(name)}: {reason}")
+                raise
 
     @property
     def alive(self) -> bool:
@@ -66,7 +77,7 @@ class Server:
             self._evaluate(blocks[:end], n_predict=1)
         return self._evaluate(blocks, **options)
 
-    def rewind(self, kept: int | None = None, **options: Any) -> dict[str, Any]:
+    def rewind(self, kept: int, **options: Any) -> dict[str, Any]:
         """Forget what follows the first `kept` blocks, by putting one unused token there."""
         return self._evaluate([*self._held[:kept], (UNUSED,)], n_predict=1, **options)
 
