@@ -12,6 +12,12 @@ _HOMES = {
     "llm.probe": ("probe",),
     "run.functions": ("irreversible",),
     "experiment": ("Grid", "replay", "transcript"),
+    "audit.holdout": ("holdout",),
+    "audit.draft": ("draft_cases",),
+    "audit.check": ("check", "save_baseline"),
+    "widgets": ("explore", "builder", "playground"),
+    "report.files": ("publish",),
+    "report.tables": ("export", "to_dataset"),
     "stats": (
         "summarize",
         "compare",

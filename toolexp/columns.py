@@ -50,6 +50,7 @@ MEASURES = {
     "status": "str",
     "reason": "str",
     "outcome": "str",
+    "why": "str",  # what was wrong
     "called": "boolean",
     "selected": "boolean",
     "correct": "boolean",

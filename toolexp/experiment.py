@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 import tomli_w
 
-from toolexp import background
+from toolexp import background, markup
 from toolexp.errors import InputError
 from toolexp.grid import file
 from toolexp.grid.design import Design
@@ -30,6 +30,7 @@ from toolexp.run.table import Table
 from toolexp.run.transcript import Transcript, find_transcript
 from toolexp.suite.files import at, read_json, read_toml
 from toolexp.suite.suite import Suite
+from toolexp.suite.types import Case
 
 _RECENT: deque[tuple["Grid", Path]] = deque(maxlen=64)  # where transcripts are looked for
 
@@ -138,15 +139,37 @@ class Grid:
     def __len__(self) -> int:
         return self.design.size
 
-    def __repr__(self) -> str:
-        design = self.design
-        title = f"Grid {self.name}" if self.name else "Grid"
-        lines = [f"{title}: {design.size:,} trials of {self.suite!r}"]
+    def _described(self) -> tuple[str, dict[str, str]]:
+        design, levels = self.design, {}
         for factor in design.columns:
-            levels = dict.fromkeys(arm.levels[factor] for arm in design.arms)
-            shown = ("all" if level is None else str(level) for level in levels)
-            lines.append(f"  {factor}: {' · '.join(shown)}")
-        return "\n".join(lines)
+            seen = dict.fromkeys(arm.levels[factor] for arm in design.arms)
+            levels[factor] = " · ".join("all" if level is None else str(level) for level in seen)
+        title = f"Grid {self.name}" if self.name else "Grid"
+        return f"{title}: {design.size:,} trials", levels
+
+    def __repr__(self) -> str:
+        title, levels = self._described()
+        lines = (f"  {factor}: {shown}" for factor, shown in levels.items())
+        return "\n".join([f"{title} of {self.suite!r}", *lines])
+
+    def _repr_html_(self) -> str:
+        title, levels = self._described()
+        return markup.card(title, markup.table({"suite": repr(self.suite)[7:-1], **levels}.items()))
+
+
+def ask(
+    prompts: Mapping[str, str], model: str, results: str | Path | None = None, **grid: Any
+) -> dict[str, str | None]:
+    """A model's reply to each prompt, with no tools, through the cache. None if it was cut off."""
+    cases = (Case(id, ({"role": "user", "content": p},), tools=()) for id, p in prompts.items())
+    offline = grid.pop("offline", False)
+    trials = Grid(Suite("prompts", {}, tuple(cases)), model=model, **grid).run(results, offline)
+    if len(failed := trials[~trials["status"].isin(["ok", "truncated"])]):
+        raise InputError(
+            f"{model} left {len(failed)} prompts unanswered: {failed['reason'].iloc[0]}"
+        )
+    rows = zip(trials["case"], trials["text"], trials["status"], strict=True)
+    return {id: text if status == "ok" else None for id, text, status in rows}
 
 
 def recorded_grid(folder: Path) -> Grid | None:

@@ -38,10 +38,11 @@ def measure(episode: Episode, max_steps: int) -> dict[str, Any]:
 
 def _scores(episode: Episode, max_steps: int) -> dict[str, Any]:
     (arm, case, _), steps = episode.trial, episode.steps
-    calls, (outcome, selected, _) = scored_calls(episode), verdict(episode, max_steps)
+    calls, (outcome, selected, why) = scored_calls(episode), verdict(episode, max_steps)
     finished = not steps[-1].calls and not (outcome == "malformed" and garbled(steps[-1].reply))
     row: dict[str, Any] = {
         "outcome": None if case.broken and selected else outcome,
+        "why": case.broken or (None if outcome == "correct" else why),
         "called": bool(calls) or outcome == "malformed",
         "selected": selected,
         "correct": None if case.broken else outcome == "correct",

@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from html import escape
 from itertools import groupby
 from typing import Any
 
 import pandas as pd
 
+from toolexp import markup
 from toolexp.grid.design import Design
 from toolexp.llm import cost, keys
 from toolexp.llm.model import Model
@@ -47,9 +47,11 @@ class Plan:
         return "\n".join([self._shown().to_string(index=False), *self.notes])
 
     def _repr_html_(self) -> str:
-        notes = "".join(f"<small>{escape(note)}</small><br>" for note in self.notes)
-        html = self._shown().to_html(index=False, border=0) + notes
-        return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+        shown = self._shown()
+        notes = (markup.tag("div", markup.tag("small", note)) for note in self.notes)
+        rows = ([f"{v:,}" if isinstance(v, int) else v for v in row] for row in shown.to_numpy())
+        title = f"{self.trials:,} trials, {self.cached:,} cached"
+        return markup.card(title, markup.table(rows, shown.columns), *notes)
 
 
 def _cost(row: Any) -> str:

@@ -11,7 +11,6 @@ import pyarrow as pa
 from toolexp import columns
 from toolexp.grid.design import Design, Trial
 from toolexp.grid.results import as_text
-from toolexp.suite.types import Case
 
 _ARROW = {"str": pa.string(), "boolean": pa.bool_(), "Int64": pa.int64(), "Float64": pa.float64()}
 _PANDAS = {arrow: pd.api.types.pandas_dtype(name) for name, arrow in _ARROW.items()}
@@ -72,7 +71,7 @@ class Table:
             "needs_call": [case.needs_call for case in cases],
             "shuffle": [self._design.menus.shuffle(case) for case in cases],
             "query": [case.query for case in cases],
-            "target": pd.array([target(case) for case in cases], dtype="str"),
+            "target": pd.array([case.target for case in cases], dtype="str"),
         }
         names = dict.fromkeys(name for case in cases for name in case.fields)
         fields = {name: _column([case.fields.get(name) for case in cases]) for name in names}
@@ -98,10 +97,6 @@ class Table:
             else:
                 factors[name] = levels
         return pd.DataFrame(factors)
-
-
-def target(case: Case) -> str | None:
-    return "+".join("|".join(expected.tools) for expected in case.calls) or None
 
 
 def _column(values: Sequence[Any]) -> "pd.Series[Any]":

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +11,12 @@ import pandas as pd
 from toolexp.grid.design import Design, Trial, takes
 from toolexp.grid.factors import Arm
 from toolexp.llm.request import Message
+from toolexp.markup import card, table, tag
 from toolexp.run.episode import Episode, Player, Step
 from toolexp.run.functions import Functions
 from toolexp.run.measures import verdict
 from toolexp.run.replies import Replies
 from toolexp.run.store import Store
-from toolexp.run.table import target
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Transcript:
             if len(episode.steps) > 1:
                 lines.append((f"step {number}", f"tool_choice={step.request.mode}"))
             lines += _step(step)
-        lines.append(("expected", target(case) or ("any call" if case.any_call else "no call")))
+        lines.append(("expected", case.target or ("any call" if case.any_call else "no call")))
         outcome, why = episode.status, episode.reason or ""
         if outcome == "ok":
             outcome, _, why = verdict(episode, max_steps)
@@ -60,21 +59,10 @@ class Transcript:
         return "\n".join([self.title, *rows])
 
     def _repr_html_(self) -> str:
-        cells = [(who, _text(what)) for who, what in self._rows()]
-        if self.tools:
-            each = (
-                f"<b>{_text(t['name'])}</b> {_text(t.get('description', ''))}" for t in self.tools
-            )
-            listed = f"<details><summary>{cells[0][1]}</summary>{'<br>'.join(each)}</details>"
-            cells[0] = ("tools", listed)
-        rows = "".join(
-            f'<tr><th style="text-align:right;vertical-align:top;white-space:nowrap">{escape(who)}'
-            f'</th><td style="text-align:left;white-space:pre-wrap">{what}</td></tr>'
-            for who, what in cells
-        )
-        title = f'<tr><th colspan="2" style="text-align:left">{_text(self.title)}</th></tr>'
-        table = f'<table style="table-layout:auto"><thead>{title}</thead>{rows}</table>'
-        return f'<div class="tex2jax_ignore mathjax_ignore">{table}</div>'
+        (_, names), *rows = self._rows()
+        each = (tag("div", tag("b", t["name"]), " ", t.get("description", "")) for t in self.tools)
+        tools = tag("details", tag("summary", names), *each) if self.tools else names
+        return card(self.title, table([("tools", tools), *rows]))
 
 
 async def find_transcript(
@@ -101,11 +89,6 @@ def _same(design: Design, arm: Arm, factor: str, row: "pd.Series[Any]") -> bool:
     if level is None:  # the whole catalogue
         return bool(pd.isna(given) or given == len(design.suite.tools))
     return bool(pd.notna(given) and given in (level, str(level)))
-
-
-def _text(value: object) -> str:
-    # Notebooks typeset whatever lies between two dollar signs in one piece of text.
-    return escape(str(value)).replace("$", "<span>$</span>")
 
 
 def _message(message: Message) -> Iterator[tuple[str, str]]:

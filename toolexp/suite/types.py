@@ -44,6 +44,11 @@ class Case:
         return self.any_call or bool(self.calls)
 
     @property
+    def target(self) -> str | None:
+        """The expected tools, as `A`, `A|B` (either) or `A+B` (both)."""
+        return "+".join("|".join(expected.tools) for expected in self.calls) or None
+
+    @property
     def query(self) -> str:
         """The last thing that the user said."""
         said = (m["content"] for m in reversed(self.messages) if m["role"] == "user")

@@ -1,0 +1,64 @@
+import pandas as pd
+import pytest
+
+import toolexp as tx
+from tests.kit import case, grid, suite, tool
+from tests.servers import Fail, Say, Server, query
+
+FORTY = suite([*(case(f"{i:03}", "a") for i in range(40)), case("hi"), case("thanks")])
+
+
+def run(folder, wrong=0, failing=(), of=FORTY):
+    def script(body):
+        if query(body) in failing:
+            return Fail(503)
+        if not query(body).isdigit():
+            return Say("Hello.")
+        return Say(calls=[("b" if int(query(body)) < wrong else "a", {})])
+
+    with Server(script) as server:
+        return grid(server, of).run(folder)
+
+
+def test_check_fails_on_a_low_rate_a_real_drop_or_an_unscored_trial(tmp_path):
+    baseline, good = tmp_path / "baseline.jsonl", run(tmp_path)
+    tx.save_baseline(good, baseline)
+    assert tx.check(good, baseline=baseline)
+    noise, drop = run(tmp_path, wrong=1), run(tmp_path, wrong=14)
+    assert tx.check(noise, baseline=baseline)
+    assert "smallest detectable drop" in repr(tx.check(noise, baseline=baseline))
+    assert not tx.check(noise, threshold=1)
+    assert "65.0%, below 90.0%" in tx.check(drop).problems[0]
+    assert "fell by 35.0 points" in tx.check(drop, baseline=baseline).problems[0]
+    assert list(tx.check(drop).failures["case"]) == [f"{i:03}" for i in range(14)]
+    assert not tx.check(drop.assign(model="newer"), baseline=baseline)
+    unscored = run(tmp_path, failing=["007"])
+    assert "1 trials are error" in tx.check(unscored, threshold=0).problems[0]
+    with pytest.raises(tx.InputError, match="every trial scored"):
+        tx.save_baseline(unscored, baseline)
+    with pytest.raises(tx.InputError, match="none of its cases"):
+        tx.check(good.assign(query="reworded"), baseline=baseline)
+
+
+def test_drafts_are_for_tools_without_cases_and_load_as_cases(tmp_path):
+    tools, path = [tool("a"), tool("b")], tmp_path / "drafts.csv"
+    with Server(
+        lambda body: Say('Sure:\n1. "Do b, please"\n2) Do b, please\n3. And 東京?')
+    ) as server:
+        settings = {"models": {"m": server.model()}, "results": tmp_path}
+        drafts = tx.draft_cases(suite(tools=tools), "m", path, **settings)
+        assert tx.draft_cases(suite(tools=tools), "m", **settings).equals(drafts)
+        with pytest.raises(tx.InputError, match="exists"):
+            tx.draft_cases(tools, "m", path, **settings)
+    assert len(server.requests) == 1
+    cases = tx.Suite.load(tools, path).cases
+    assert [(c.query, c.target) for c in cases] == [("Do b, please", "b"), ("And 東京?", "b")]
+    assert pd.read_csv(path)["labels"].str.startswith("model-labelled").all()
+
+
+def test_holdout_splits_each_tools_cases_evenly():
+    whole = tx.Suite.load(builtin="workplace")
+    read, held = tx.holdout(whole)
+    assert sorted(c.id for c in read.cases + held.cases) == sorted(c.id for c in whole.cases)
+    assert {c.target for c in read.cases} == {c.target for c in held.cases}
+    assert len(read.cases) == len(held.cases)

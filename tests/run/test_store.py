@@ -1,0 +1,121 @@
+import json
+import shutil
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+import toolexp as tx
+from tests.kit import case, grid, replies, suite, tool
+from tests.servers import Fail, Say, Server
+
+A, B = Say(calls=[("a", {})]), Say(calls=[("b", {})])
+
+
+def forget(folder):
+    for path in folder.glob("cache.sqlite*"):
+        path.unlink()
+
+
+def pinned():
+    of = suite([case("Rain in Łódź?", "a")], [tool("a", city="string"), tool("b")])
+    table = {"model": "openai/pinned", "api_base": "http://127.0.0.1:9/v1"}
+    return tx.Grid(of, model="m", models={"m": table}, tool_choice="required", temperature=0.5)
+
+
+@pytest.mark.parametrize("stored", ["recording", "cache"])
+def test_what_format_1_stored_still_answers_its_request(tmp_path, stored):
+    source = Path(__file__).parent / "format_1"
+    if stored == "cache":
+        database = sqlite3.connect(tmp_path / "cache.sqlite")
+        database.executescript((source / "cache.sql").read_text(encoding="utf-8"))
+        database.close()
+    else:
+        shutil.copytree(source, tmp_path / "old")
+    row = pinned().run(tmp_path, offline=True).iloc[0]
+    assert (row["status"], row["outcome"], row["cost"]) == ("ok", "correct", 0.25)
+
+
+def test_a_recording_replays_alone_and_is_rewritten_only_when_it_grows(tmp_path):
+    with Server(replies(A, B, A)) as server:
+        live = grid(server, name="g", repeats=2).run(tmp_path)
+        forget(tmp_path)
+        stamps = [(tmp_path / "g" / n).stat().st_mtime_ns for n in ("replies.jsonl", "run.json")]
+        assert grid(server, name="g", repeats=2).run(tmp_path, offline=True).equals(live)
+        assert stamps == [
+            (tmp_path / "g" / n).stat().st_mtime_ns for n in ("replies.jsonl", "run.json")
+        ]
+        assert (grid(server, repeats=2).run(tmp_path, offline=True)["status"] == "ok").all()
+        grid(server, name="g", tool_choice="required").run(tmp_path)
+    lines = (tmp_path / "g/replies.jsonl").read_text().splitlines()
+    assert len(lines) == 3
+    assert lines == sorted(lines)
+
+
+def test_a_recording_outranks_this_machines_cache_and_merges_keep_both(tmp_path):
+    with Server(replies(A, B, B)) as server:
+        grid(server, name="g").run(tmp_path / "theirs")
+        grid(server).run(tmp_path / "mine")
+        shutil.copytree(tmp_path / "theirs/g", tmp_path / "mine/g")
+        trials = grid(server, name="g", repeats=2).run(tmp_path / "mine")
+        assert list(trials["tools_called"]) == ["a", "b"]
+        path = tmp_path / "mine/g/replies.jsonl"
+        rival = path.read_text().replace('"a"', '"z"')
+        path.write_text(path.read_text() + rival)
+        server.script = lambda body: A
+        grid(server, name="g", repeats=3).run(tmp_path / "mine")
+    assert len(path.read_text().splitlines()) == 4
+
+
+def test_offline_trials_are_missing_not_wrong(tmp_path):
+    trials = pinned().run(tmp_path, offline=True)
+    assert list(trials["status"]) == ["missing"]
+    assert trials[["called", "selected", "correct", "outcome"]].isna().all(axis=None)
+
+
+def test_overflow_is_final_and_a_refusal_stands_only_offline(tmp_path):
+    overflow = Fail(400, "This model's maximum context length is 8192 tokens.")
+    with Server(replies(overflow, Fail(400, "too many tools"), A)) as server:
+        both = grid(server, repeats=2)
+        assert list(both.run(tmp_path)["status"]) == ["overflow", "unsupported"]
+        assert list(both.run(tmp_path, offline=True)["status"]) == ["overflow", "unsupported"]
+        assert list(both.run(tmp_path)["status"]) == ["overflow", "ok"]
+
+
+def test_a_cut_off_reply_has_no_score_and_half_an_emoji_is_stored(tmp_path):
+    with Server(lambda body: Say("Well \ud83d", finish="length")) as server:
+        row = grid(server, suite([case("hi")]), name="g").run(tmp_path).iloc[0]
+    assert (row["status"], row["text"][:4], row.isna()["correct"]) == ("truncated", "Well", True)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("<<<<<<< HEAD", "line 1: not a recorded"), (json.dumps({"key": "k", "format": 99}), "newer")],
+)
+def test_an_unreadable_recording_is_named_and_left_alone(tmp_path, line, message):
+    (tmp_path / "g").mkdir()
+    (tmp_path / "g/replies.jsonl").write_text(line)
+    with pytest.raises(tx.InputError, match=message):
+        pinned().replace(name="g").run(tmp_path, offline=True)
+    assert (tmp_path / "g/replies.jsonl").read_text() == line
+
+
+def test_plan_counts_what_a_run_then_sends(tmp_path):
+    prices = {"prices": {"input": 2, "output": 8}}
+    with Server(lambda body: A) as server:
+        grid(server, table=prices).run(tmp_path)
+        larger = grid(server, table=prices, tool_choice=["auto", "required", "none"])
+        plan = larger.plan(tmp_path)
+        assert (plan.trials, plan.cached, len(server.requests)) == (3, 1, 1)
+        trials = larger.run(tmp_path)
+        assert plan.table["requests"].item() == trials.attrs["requests"] == 2
+        assert trials.attrs["spent"] == pytest.approx(trials["cost"].sum() * 2 / 3)
+        assert "unknown" in repr(grid(server, repeats=2).plan(tmp_path))
+
+
+def test_results_are_found_from_the_notebooks_folder(tmp_path, monkeypatch):
+    for name in ("notebooks", "results"):
+        (tmp_path / name).mkdir()
+    monkeypatch.chdir(tmp_path / "notebooks")
+    pinned().run(offline=True)
+    assert (tmp_path / "results/cache.sqlite").exists()

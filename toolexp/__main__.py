@@ -1,0 +1,3 @@
+from toolexp.cli import app
+
+app(prog_name="toolexp")
