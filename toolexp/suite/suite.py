@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from html import escape
 from pathlib import Path
 from typing import Any
 
-from toolexp import paths
+from toolexp import markup, paths
 from toolexp.errors import InputError, unknown
 from toolexp.suite import files, hub
 from toolexp.suite.bfcl import read_bfcl
@@ -129,12 +128,12 @@ class Suite:
         return f"<Suite {self.name}: {', '.join(f'{n} {k}' for k, n in counts.items() if n)}>"
 
     def _repr_html_(self) -> str:
-        rows = [(case.id, case.query[:120], _label(case)) for case in self.cases[:5]]
-        body = "".join(f"<tr><td>{'</td><td>'.join(map(escape, row))}</td></tr>" for row in rows)
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(repr(self)[1:-1])}</b><table>'
-            f"<tr><th>case</th><th>query</th><th>tool</th></tr>{body}</table></div>"
-        )
+        rows = [
+            (case.id, case.query[:200] + "…" * (len(case.query) > 200), _label(case))
+            for case in self.cases[:5]
+        ]
+        more = [("…", "", "")] * (len(self.cases) > len(rows))
+        return markup.card(repr(self)[1:-1], markup.table(rows + more, ("case", "query", "tool")))
 
 
 def _label(case: Case) -> str:
