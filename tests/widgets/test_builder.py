@@ -1,0 +1,58 @@
+import toolexp as tx
+from tests.servers import Fail
+
+
+def test_the_plan_follows_the_picks(suite, server):
+    model = server.model(prices={"input": 1, "output": 2})
+    builder = tx.builder(suite, models={"mine": model})
+    assert "10 trials, 0 cached" in builder._repr_mimebundle_()["text/html"]
+    assert not server.requests
+    builder.run.click()
+    builder.wait()
+    assert builder.trials["correct"].all() and "10 new replies for" in builder.message.value
+    builder.factors["tool_choice"].switches["required"].value = True
+    builder.settings["Add a factor"].value = "temperature"
+    builder.factors["temperature"].entry.value = " 0.5 "
+    builder.wait()
+    assert builder.grid.design.factors["temperature"] == ["default", 0.5]
+    assert "40 trials, 10 cached" in builder.plan.value
+    builder.settings["Suite"].label, builder.settings["Cases"].value = "workplace", 20
+    builder.wait()
+    assert "80 trials, 0 cached" in builder.plan.value
+    assert "detailed" in builder.factors["description"].switches
+
+
+def test_a_bad_level_is_named_and_cannot_run(suite, server):
+    builder = tx.builder(suite, models={"mine": server.model()})
+    builder.factors["tool_choice"].entry.value = "requierd"
+    builder.run.click()
+    builder.wait()
+    assert "did you mean" in builder.message.value and not server.requests
+    builder.factors["tool_choice"].switches["requierd"].value = False
+    builder.wait()
+    assert not builder.message.value and not builder.run.disabled
+
+
+def test_failed_trials_are_told(suite, server):
+    server.script = lambda body: Fail(400, "no such luck")
+    builder = tx.builder(suite, models={"mine": server.model()})
+    builder.run.click()
+    builder.wait()
+    assert "10 trials have no score" in builder.message.value
+    assert "no such luck" in builder.message.value
+
+
+def test_a_grid_comes_back_as_it_went_in(suite, server, tmp_path):
+    keys = {"models": {"mine": server.model()}, "systems": {"brief": "Be brief."}, "seed": 3}
+    levels = {"model": "mine", "tool_choice": ["required", "auto"], "system": ["brief", "none"]}
+    grid = tx.Grid(suite, **keys, **levels, also=[{"n_tools": 3}], max_cost=float("inf"))
+    _, button = tx.builder(grid).save.children
+    path = tmp_path / "data" / "grids" / "my-grid.toml"
+    path.parent.mkdir(parents=True)
+    path.write_text("# mine")
+    button.click()
+    assert path.read_text() == "# mine" and button.description == "Replace"
+    button.click()
+    saved = tx.Grid.load(path).design
+    assert [arm.levels for arm in saved.arms] == [arm.levels for arm in grid.design.arms]
+    assert (saved.options.seed, saved.options.max_cost) == (3, float("inf"))

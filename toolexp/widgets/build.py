@@ -1,0 +1,197 @@
+"""The grid builder: pick levels, see what they cost, run, stop, resume and save."""
+
+import threading
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import ipywidgets as w
+import pandas as pd
+
+from toolexp import paths
+from toolexp.errors import InputError
+from toolexp.experiment import Grid
+from toolexp.grid.factors import FACTORS, SETTINGS
+from toolexp.local.catalog import MODELS
+from toolexp.markup import tag
+from toolexp.suite.suite import Suite
+from toolexp.suite.variants import BUILTIN
+from toolexp.widgets.explorer import Explorer
+from toolexp.widgets.parts import Levels, Panel, box, data_file, field
+
+_DEFAULTS = {name: default for name, (default, _) in (FACTORS | SETTINGS).items()}
+
+
+class _Stopped(Exception):
+    pass
+
+
+class Builder(Panel):
+    """Build and run a grid, starting from a suite, a grid or else the `workplace` suite.
+
+    `models` are labelled tables, as under `[models]`. `grid` is what is picked now, and `trials`
+    is what the last whole run gave.
+    """
+
+    def __init__(
+        self,
+        start: Grid | Suite | None = None,
+        *,
+        models: Mapping[str, Mapping[str, Any]] | None = None,
+        results: str | Path | None = None,
+    ) -> None:
+        super().__init__()
+        start = Suite.load(builtin="workplace") if start is None else start
+        if not isinstance(start, Grid):
+            size = 4 if len(getattr(start, "tools", ())) > 8 else "all"
+            start = Grid(start, models=models or {}, model=next(iter(models or MODELS)), n_tools=size)
+        self._start = start.replace(models={**start.design.options.models, **(models or {})})
+        self._results, self._stopping = results, threading.Event()
+        self.grid: Grid | None = self._start
+        self.trials: pd.DataFrame | None = None
+        self._changed, options = self.guard(self._pick), start.design.options
+        sample = (start.suite.source or {}).get("sample")
+        sizes = [(str(n), n) for n in sorted({10, 20, 50, 100, 200, 500, sample or 10})]
+        caps = [(f"${cap:g}", cap) for cap in sorted({1, 5, 20, 100, options.max_cost})]
+        self.settings = {
+            "Suite": w.Dropdown(options=_suites(start.suite)),
+            "Cases": w.Dropdown(options=[("all", 0), *sizes], value=sample or 0),
+            "Repeats": w.BoundedIntText(options.repeats, min=1, max=10_000),
+            "Spending cap": w.Dropdown(options=caps, value=options.max_cost),
+            "Add a factor": w.Dropdown(options=["", *list(_DEFAULTS)[4:]]),
+        }
+        for control in self.settings.values():
+            control.observe(self._changed, "value")
+        self.factors: dict[str, Levels] = {}
+        self._lines, self.plan, self._explorer = box("lines"), w.HTML(), box("below")
+        self.run, self.stop = (
+            self.button("Run", self._run, "primary"),
+            self.button("Stop", self._stop),
+        )
+        self._bar, self._count = w.FloatProgress(max=1), w.HTML()
+        self._progress = box("progress", self._bar, self._count)
+        name = data_file(f"grids/{start.name or 'my-grid'}.toml")
+        self.save = self.saver("Save grid", name, lambda path: self._picked().save(path))
+        self.lay_out(
+            box("row", *(field(*item) for item in self.settings.items())),
+            self._lines,
+            self.plan,
+            box("row", self.run, self.stop, self._progress, self.save),
+            self.message,
+            self._explorer,
+        )
+        self._lock(False)
+        self._changed()
+        self.wait()
+
+    def static(self) -> dict[str, Any]:
+        return {"text/html": (self.grid._repr_html_() if self.grid else "") + self.plan.value}
+
+    def _picked(self) -> Grid:
+        """The grid that the controls describe."""
+        load, sample, repeats, cap, added = (c.value for c in self.settings.values())
+        suite, design = load(sample or None), self._start.design
+        usual = {
+            "model": [*design.options.models, *MODELS],
+            "tool_choice": ["auto", "required", "none", "named"],
+            "description": [*BUILTIN, *suite.descriptions, *design.options.descriptions],
+            "n_tools": [*(n for n in (2, 4, 8, 16, 32, 64) if n < len(suite.tools)), "all"],
+            "distractors": ["random", "similar"],
+            "order": ["shuffled", "reversed", "listed"],
+            "system": ["none", *design.options.systems],
+            "guard": ["none", *design.options.guards],
+            "parallel_tool_calls": [True, False],
+            "strict": [False, True],
+        }
+        for name in filter(None, [*list(usual)[:4], *design.factors, added]):
+            if name not in self.factors:
+                on = design.factors.get(name, [_DEFAULTS[name]])
+                self.factors[name] = Levels(usual.get(name, ()), on, self._changed, typed=True)
+                self._lines.children += (field(name, self.factors[name].widget, "line"),)
+            self.factors[name].offer(usual.get(name, ()))
+        levels = {name: control.chosen for name, control in self.factors.items()}
+        return self._start.replace(suite=suite, repeats=repeats, max_cost=cap, **levels)
+
+    def _pick(self) -> None:
+        self.grid, self.run.disabled, self.run.description = None, True, "Run"
+        self._progress.layout.visibility = "hidden"
+        self.plan.add_class("tx-stale")
+        self.say("")
+        self.grid = self._picked()
+        self.later(self._plan, self.grid)
+
+    def _plan(self, grid: Grid) -> None:
+        # Picks come faster than plans, and only the latest one's may show.
+        plan = grid.plan(self._results) if grid is self.grid else None
+        if plan and grid is self.grid:
+            self.plan.value, self.run.disabled = plan._repr_html_(), False
+            self.plan.remove_class("tx-stale")
+
+    def _run(self) -> None:
+        if self.grid and not self.run.disabled:
+            self._stopping.clear()
+            self._lock(True)
+            self.trials, self._explorer.children = None, ()
+            self.say("")
+            self.later(self._play, self.grid)
+
+    def _stop(self) -> None:
+        self._stopping.set()
+        self.stop.disabled = True
+
+    def _play(self, grid: Grid) -> None:
+        try:
+            self.trials = grid.run(self._results, progress=self._tick, notify=self.say)
+            self.run.description = "Run"
+            self.say(*_ending(self.trials))
+            self._explorer.children = [Explorer(self.trials, results=self._results).widget]
+        except _Stopped:
+            self.run.description = "Resume"
+            self.say("Stopped. Every reply that arrived is stored, and is not asked for again.")
+        finally:
+            try:
+                self.plan.value = grid.plan(self._results)._repr_html_()
+            finally:
+                self._lock(False)
+
+    def _tick(self, done: int, total: int) -> None:
+        self._bar.value, self._progress.layout.visibility = done / total, "visible"
+        self._count.value = tag("span", f"{done:,} of {total:,} trials")
+        if self._stopping.is_set() and done < total:
+            raise _Stopped
+
+    def _lock(self, running: bool) -> None:
+        switches = (each for levels in self.factors.values() for each in levels.widget.children)
+        for control in (*self.settings.values(), *switches, self.run):
+            control.disabled = running
+        self.stop.disabled = not running
+
+
+def _ending(trials: pd.DataFrame) -> tuple[str, str]:
+    spent = f" for ${trials.attrs['spent']:.4f}" if trials.attrs["spent"] else ""
+    done = f"Done: {trials.attrs['requests']:,} new replies{spent}."
+    if (reasons := trials["reason"][trials["status"] != "ok"]).empty:
+        return done, "note"
+    return (
+        f"{done} {len(reasons):,} trials have no score, most often because: {reasons.mode()[0]}",
+        "error",
+    )
+
+
+def _suites(first: Suite) -> list[tuple[str, Callable[[int | None], Suite]]]:
+    """The given suite, the project's and the built-in ones, each with what loads a sample."""
+
+    def load(source: Mapping[str, Any] | None, sample: int | None) -> Suite:
+        if source is None and sample:
+            raise InputError("this suite was made in Python; take cases with suite.subset(…)")
+        return first if source is None else Suite.load(**{**source, "sample": sample})
+
+    found = {first.name: first.source}
+    for root in (paths.project_root(), paths.KIT):
+        for cases in sorted(root.glob("data/suites/*/cases.jsonl")):
+            files = (cases, cases.with_name("tools.json"), cases.with_name("descriptions.json"))
+            own = {path.stem: path for path in files if path.is_file()}
+            name = cases.parent.name
+            found.setdefault(name, {"builtin": name} if root == paths.KIT else own)
+    return [(name, cache(partial(load, source))) for name, source in found.items()]
