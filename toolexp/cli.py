@@ -89,11 +89,9 @@ def run(
         for (model, status, text), rows in _commonest(trials, name):
             _say(f"{rows} {status} trials of {model}: {text}")
     write_results(trials, folder)
-    cost, spent = trials["cost"], trials.attrs["spent"]
-    money = f" This run spent ${spent:.4f}; the trials cost ${cost.sum():.4f} when recorded."
-    _say(
-        f"{len(trials):,} trials, {trials.attrs['requests']:,} new replies.{money * bool(cost.sum())}"
-    )
+    _say(f"{len(trials):,} trials, {trials.attrs['requests']:,} new replies.")
+    if cost := trials["cost"].sum():
+        _say(f"This run spent ${trials.attrs['spent']:.4f}. As recorded, they cost ${cost:.4f}.")
     _say(f"Wrote trials.parquet, summary.csv and figure.png to {os.path.relpath(folder)}")
     raise typer.Exit(int(trials["status"].isin(["error", "missing"]).any()))
 

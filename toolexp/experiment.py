@@ -71,7 +71,7 @@ class Grid:
         """
         design = self.design
         options = {key: getattr(design.options, key) for key in ("suite", *NAMES)}
-        return Grid(**{"also": design.also} | options | design.factors | changes)
+        return Grid(**{"also": design.also, **options, **design.factors, **changes})
 
     def save(self, path: str | Path) -> None:
         """Write the grid as a file that `load` and `toolexp run` read."""

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -23,7 +25,7 @@ def test_menus_nest_keep_their_order_and_hold_their_targets(size, seed, distract
     for name, targets in [("one", {"t1"}), ("two", {"t0", "t2"}), ("none", set())]:
         assert [len(set(menu)) for menu in drawn[name]] == list(range(2, size + 1))
         assert targets <= set(drawn[name][0])
-        for small, large in zip(drawn[name], drawn[name][1:], strict=False):
+        for small, large in pairwise(drawn[name]):
             assert small == [name for name in large if name in small]
 
 
@@ -45,15 +47,15 @@ def test_targets_are_dealt_evenly_and_shared_menus_run_together():
     design = tx.Grid(WORKPLACE, n_tools=[8, 32], tool_choice=["auto", "required"]).design
     assert set(np.bincount([design.menus.shuffle(c) for c in WORKPLACE.cases if c.calls])) == {16}
     offers = [design.offer(arm, case) for arm, case, _ in design.trials(design.models[0])]
-    changes = sum(a is not b for a, b in zip(offers, offers[1:], strict=False))
+    changes = sum(a is not b for a, b in pairwise(offers))
     assert (len(offers), changes + 1) == (design.size, len(set(offers)))
 
 
 def test_similar_distractors_come_from_the_targets_domain():
     domain = {c.target: c.fields["domain"] for c in WORKPLACE.cases}
-    drawn = menus(WORKPLACE, n_tools=2, distractors=["random", "similar"])
+    drawn = menus(WORKPLACE.subset(lambda c: c.calls), n_tools=2, distractors=["random", "similar"])
     alike = np.mean([[domain[a] == domain[b] for a, b in both] for both in drawn.values()], axis=0)
-    assert alike[1] > 3 * alike[0]
+    assert alike[0] < 0.25 < 0.5 < alike[1]
 
 
 def test_own_tools_are_shown_as_given_and_a_named_tool_is_on_the_menu():
