@@ -14,7 +14,7 @@ class Spec(NamedTuple):
 
 MODELS = {
     "local/smollm2-1.7b": Spec(
-        "HuggingFaceTB/SmolLM2-1.7B-Instruct", "31b70e2e869a7173562077fd711b654946d38674", 34, 9
+        "HuggingFaceTB/SmolLM2-1.7B-Instruct", "31b70e2e869a7173562077fd711b654946d38674", 28, 9
     ),
     "local/smollm2-360m": Spec(
         "HuggingFaceTB/SmolLM2-360M-Instruct", "a10cc1512eabd3dde888204e902eca88bddb4951", 158, 41

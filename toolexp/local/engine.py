@@ -118,11 +118,11 @@ def _encode(server: Server, block: prompt.Block) -> list[Tokens]:
     return [tokens[start : start + BATCH] for start in range(0, len(tokens), BATCH)]
 
 
-def _mode(choice: str | Json, tools: list[Json]) -> tuple[str, list[Json]]:
+def _mode(choice: Any, tools: list[Json]) -> tuple[str, list[Json]]:
     """The mode as `auto`, `required` or `none`, and the tools that may be called."""
     match choice:
         case "auto" | "none":
-            return str(choice), tools
+            return choice, tools
         case "required":
             chosen = tools
         case {"type": "function", "function": function}:
