@@ -69,7 +69,7 @@ def _shown(tool: Json) -> Json:
 
 def _turns(messages: Sequence[Json]) -> Iterator[tuple[str, str]]:
     """Each turn's role and text. The models know no tool role, so results come from the user."""
-    names: dict[str, str] = {}
+    names: dict[str | None, str] = {}
     for role, group in groupby(messages, lambda message: message["role"]):
         if role == "tool":
             results = ((names.get(m.get("tool_call_id"), "the tool"), _text(m)) for m in group)
