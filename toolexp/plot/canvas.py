@@ -71,7 +71,7 @@ class Canvas:
         make: Any = Figure
         if not _offscreen.get():
             # Outside the style context, which would undo a notebook backend's start-up settings.
-            from matplotlib.pyplot import figure as make  # type: ignore[no-redef]
+            from matplotlib.pyplot import figure as make
         self.figure = make(figsize=(WIDTH, height), dpi=120, facecolor="w")
         self.figure.set_layout_engine("constrained", w_pad=0.07, h_pad=0.05)
 
@@ -132,6 +132,7 @@ def wrap(text: str, width: int) -> str:
     if len(text) > 3 * width:
         text = f"{text[: 3 * width // 2]}…{text[-width:]}"
     jointed = text.replace("/", "/\0").replace("_", "_\0").replace("-", "-\0").replace(" ", " \0")
+    jointed = jointed.replace(" \0= \0", " = ")
     lines = [""]
     for piece in (part for word in jointed.split("\0") for part in _chop(word, width)):
         if lines[-1] and len(lines[-1] + piece.rstrip()) > width:

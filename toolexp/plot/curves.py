@@ -112,8 +112,9 @@ def curve(
     with canvas.panels() as axes:
         for panel in axes:
             _frame(panel, x, places, ticks, numeric, sideways, kind)
-        for (number, series), rows in cells.groupby([layout.panel, layout.series]).indices.items():  # type: ignore[misc]
-            points = cells.iloc[rows].set_index(step[rows]).reindex(range(len(places)))
+        for number, series in sorted(set(zip(layout.panel, layout.series, strict=True))):
+            rows = (layout.panel == number) & (layout.series == series)
+            points = cells[rows].set_index(step[rows]).reindex(range(len(places)))
             shift = 0 if hues == [x] else (series - (count - 1) / 2) * gap
             style = layout.looks[series] | {"label": layout.labels[series]}
             _series(axes[number], places, points, style, shift, numeric, sideways)
@@ -161,7 +162,8 @@ def scale(axis: Axis, kind: str) -> None:
     axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
     if kind == "rate":
         axis.axes.set(**{"xlim" if axis is axis.axes.xaxis else "ylim": (-0.04, 1.04)})
-        axis.set_ticks([0, 0.25, 0.5, 0.75, 1])
+        narrow = axis is axis.axes.xaxis and axis.axes.get_position().width < 0.3
+        axis.set_ticks(np.linspace(0, 1, 3 if narrow else 5))
         axis.set_major_formatter(PercentFormatter(1))
 
 
@@ -192,7 +194,8 @@ def _series(
     if len(lost := places[points["scored"] == 0]):
         edge = ax.get_yaxis_transform() if sideways else ax.get_xaxis_transform()
         at = offset_copy(edge, ax.figure.figure, units="points", **nudge)
-        ax.scatter(*(lost, 0 * lost)[::order], 16, colour, marker="x", transform=at, clip_on=False)
+        across, up = (lost, 0 * lost)[::order]
+        ax.scatter(across, up, 16, colour, marker="x", transform=at, clip_on=False)
 
 
 def _chance(ax: Axes, sizes: Array) -> None:

@@ -45,7 +45,7 @@ class Rows:
         self.pitch = max(pitch, 0.07 + 0.13 * max(label.count("\n") + 1 for label in self.labels))
         self.y = np.arange(len(labels)) + np.cumsum(starts) * 0.28 / self.pitch
         self.headings = [(y, s) for y, s, new in zip(self.y, sections, starts, strict=True) if new]
-        self.height = (self.y[-1] + 1) * self.pitch + 0.75
+        self.height = max((self.y[-1] + 1) * self.pitch, 0.6) + 0.75
 
     def draw(self, ax: Axes, asides: Sequence[str] = ()) -> None:
         """Label the rows on the left, with `asides` in grey on the right."""

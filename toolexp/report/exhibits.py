@@ -1,15 +1,21 @@
 """Which tables and figures suit a grid."""
 
+import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 from matplotlib.axes import Axes
+from PIL import Image
 
 from toolexp import plot, stats
 from toolexp.plot import words
+from toolexp.plot.canvas import COLOURS
 from toolexp.plot.default import design
 from toolexp.stats import table
+from toolexp.studies.figures import figures
+from toolexp.studies.grids import STUDIES
 
 MAX_ROWS = 60  # of a figure that still fits a page
 STANDARD = (
@@ -41,8 +47,28 @@ class Exhibit:
         """The exhibit for a figure from `toolexp.plot`."""
         return cls(name, plot.table(ax), plot.caption(ax), ax)
 
+    @cached_property
+    def images(self) -> dict[str, bytes]:
+        """The figure's bytes by suffix, or nothing for a table."""
+        if self.figure is None:
+            return {}
+        vectors = {suffix: plot.render(self.figure, suffix) for suffix in (".pdf", ".svg")}
+        return vectors | {".png": small_png(self.figure)}
 
-EXTRAS: dict[str, Callable[[pd.DataFrame], list[Exhibit]]] = {}
+
+def small_png(figure: Axes) -> bytes:
+    """A PNG with a palette, which looks the same at under half the size."""
+    full, small = Image.open(io.BytesIO(plot.render(figure))), io.BytesIO()
+    palette = full.convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE)
+    palette.save(small, "png", dpi=full.info["dpi"])
+    return small.getvalue()
+
+
+def _study(trials: pd.DataFrame) -> list[Exhibit]:
+    return [Exhibit.of(name, ax) for name, ax in figures(trials).items()]
+
+
+EXTRAS: dict[str, Callable[[pd.DataFrame], list[Exhibit]]] = dict.fromkeys(STUDIES, _study)
 """A study's own exhibits, by the name of its grid. They come first and replace any namesake."""
 
 
@@ -111,7 +137,7 @@ def _breakdowns(trials: pd.DataFrame, names: list[str], models: list[str]) -> It
     if (trials["outcome"] == "wrong_tool").any():
         yield Exhibit.of("confusion", plot.confusion(trials[trials["needs_call"].astype(bool)]))
     arms = [name for name in names if name not in models]
-    if table.count(trials, arms) > 12 or table.count(trials, models) > 8:
+    if max(table.count(trials, arms), table.count(trials, models)) > len(COLOURS):
         return
     if arms not in ([], ["n_tools"]) and table.varies(trials, "needs_call"):
         yield Exhibit.of("tradeoff", plot.tradeoff(trials, "correct", "called", arms, models))

@@ -9,8 +9,9 @@ from toolexp import plot, stats
 from toolexp.errors import InputError
 from toolexp.paths import results_dir
 from toolexp.report import page
-from toolexp.report.exhibits import STANDARD, Exhibit, exhibits
+from toolexp.report.exhibits import STANDARD, Exhibit, exhibits, small_png
 from toolexp.report.tables import encode, export
+from toolexp.studies import verdicts
 
 IMAGES = (".pdf", ".svg", ".png")
 TEXTS = (".csv", ".md", ".tex", ".txt")
@@ -19,8 +20,10 @@ TEXTS = (".csv", ".md", ".tex", ".txt")
 def write_results(trials: pd.DataFrame, folder: str | Path) -> list[Path]:
     """Write a run's `summary.csv` and `figure.png` into `folder`, and return their paths."""
     summary = export(stats.summarize(trials), Path(folder, "summary.csv"))
+    figure = Path(folder, "figure.png")
     with plot.offscreen():
-        return [summary, plot.save(plot.overview(trials), Path(folder, "figure.png"))]
+        figure.write_bytes(small_png(plot.overview(trials)))
+    return [summary, figure]
 
 
 def publish(results: str | Path | None = None, check: bool = False) -> list[Path]:
@@ -34,17 +37,20 @@ def publish(results: str | Path | None = None, check: bool = False) -> list[Path
     if not folders:
         raise InputError(f"{root}: no recorded grid to publish; `toolexp run GRID.toml` makes one")
     files: dict[Path, bytes | None] = {}
-    sections = {}
+    sections, replayed = {}, []
     for folder in folders:
-        trials = _replay(folder)
+        replayed.append(trials := _replay(folder))
         shown = exhibits(folder.name, trials)
         files |= _files(folder, shown, images=not check)
         if not check:
             run = json.loads((folder / "run.json").read_bytes())
             sections[folder.name] = page.section(run, trials, shown)
     claims = None
-    if (root / "claims.csv").exists():
+    if len(tested := verdicts(*replayed)):
+        claims, files[root / "claims.csv"] = tested, encode(tested, ".csv")
+    elif (root / "claims.csv").exists():
         claims = pd.read_csv(root / "claims.csv", keep_default_na=False, na_values=[""])
+    if claims is not None:
         files |= {root / f"claims{suffix}": encode(claims, suffix) for suffix in (".md", ".tex")}
     if check:
         return [
@@ -83,8 +89,8 @@ def _files(folder: Path, shown: list[Exhibit], images: bool) -> dict[Path, bytes
         made = {".txt": f"{exhibit.caption}\n".encode()}
         for suffix in (".csv",) if exhibit.figure else (".csv", ".md", ".tex"):
             made[suffix] = encode(exhibit.table, suffix)
-        if exhibit.figure and images:
-            made |= {suffix: plot.render(exhibit.figure, suffix) for suffix in IMAGES}
+        if images:
+            made |= exhibit.images
         files |= {out / f"{exhibit.name}{suffix}": data for suffix, data in made.items()}
     return files | {
         folder / "summary.csv": files[out / "summary.csv"],

@@ -1,18 +1,16 @@
 """The report: one HTML page that needs no other file, no script and no network."""
 
-import base64
-import io
 from html import escape
 from typing import Any
+from urllib.parse import quote
 
 import pandas as pd
-from PIL import Image
 
-from toolexp import plot
 from toolexp.report.exhibits import Exhibit
 from toolexp.report.tables import printed
 
-MAX_ROWS = 120
+OPEN_ROWS, MAX_ROWS = 16, 120
+CLAIMS = ["claim", "model", "verdict", "estimate", "low", "high", "n"]
 HEAD = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -36,7 +34,7 @@ table { border-collapse: collapse; font-size: .8125rem; font-variant-numeric: ta
 th, td { padding: .25rem .5rem; text-align: left; vertical-align: top;
   border-bottom: 1px solid #e4e4e4 }
 th { border-bottom-color: #222 }
-.r { text-align: right }
+.r { text-align: right; white-space: nowrap }
 </style>
 <h1>How models choose tools</h1>
 """
@@ -46,7 +44,9 @@ def page(sections: dict[str, str], claims: pd.DataFrame | None) -> bytes:
     """The whole page, from each grid's `section`."""
     parts = list(sections.items())
     if claims is not None:
-        parts.insert(0, ("Claims", _table(claims)))
+        brief = _table(claims.filter(CLAIMS))
+        whole = f"<details><summary>Every column</summary>{_table(claims)}</details>"
+        parts.insert(0, ("Claims", brief + whole))
     links = "".join(f'<a href="#s{i}">{escape(name)}</a>' for i, (name, _) in enumerate(parts))
     body = (f'<h2 id="s{i}">{escape(name)}</h2>\n{html}' for i, (name, html) in enumerate(parts))
     return "\n".join([HEAD, f"<nav>{links}</nav>", *body, "</html>\n"]).encode()
@@ -54,11 +54,14 @@ def page(sections: dict[str, str], claims: pd.DataFrame | None) -> bytes:
 
 def section(run: dict[str, Any], trials: pd.DataFrame, exhibits: list[Exhibit]) -> str:
     """One grid: where its results came from, then each exhibit."""
-    versions = run.get("versions") or {}
     facts = {
-        "Answered by": ", ".join(map(str, run.get("served") or [])),
-        "Suite": run.get("suite"),
-        "Recorded with": ", ".join(f"{name} {version}" for name, version in versions.items()),
+        "Answered by": ", ".join(
+            f"{s['served'] or s['model']} ({s['host']})" for s in run["served"]
+        ),
+        "Suite": run["suite"],
+        "Recorded with": ", ".join(
+            f"{name} {version}" for name, version in run["versions"].items()
+        ),
     }
     about = f"{len(trials):,} trials of {trials['case'].nunique():,} cases."
     about += "".join(f" {name} {value}." for name, value in facts.items() if value)
@@ -67,16 +70,13 @@ def section(run: dict[str, Any], trials: pd.DataFrame, exhibits: list[Exhibit]) 
 
 def _exhibit(exhibit: Exhibit) -> str:
     title, caption = escape(exhibit.name.replace("_", " ").capitalize()), escape(exhibit.caption)
-    top, numbers = f"<h3>{title}</h3>\n<p>{caption}</p>\n", _table(exhibit.table)
-    if exhibit.figure is None:
-        return top + numbers
-    # A palette image is a fraction of the size of the full PNG or the SVG.
-    small = io.BytesIO()
-    full = Image.open(io.BytesIO(plot.render(exhibit.figure, ".png", 200))).convert("RGB")
-    full.quantize(64, Image.Quantize.MAXCOVERAGE).save(small, "png")
-    source = "data:image/png;base64," + base64.b64encode(small.getvalue()).decode()
-    image = f'<img alt="{title}" src="{source}">'
-    return f"{top}{image}\n<details><summary>The numbers</summary>{numbers}</details>"
+    html, numbers = f"<h3>{title}</h3>\n<p>{caption}</p>\n", _table(exhibit.table)
+    if exhibit.images:
+        source = quote(b" ".join(exhibit.images[".svg"].split()).replace(b'"', b"'"), " /:='(),;")
+        html += f'<img alt="{title}" src="data:image/svg+xml,{source}">\n'
+    elif len(exhibit.table) <= OPEN_ROWS:
+        return html + numbers
+    return f"{html}<details><summary>The numbers</summary>{numbers}</details>"
 
 
 def _table(table: pd.DataFrame) -> str:

@@ -46,13 +46,13 @@ def to_dataset(trials: pd.DataFrame) -> "Dataset":
     """The table as a Hugging Face `datasets.Dataset`."""
     from datasets import Dataset
 
-    plain = {name: trials[name].to_numpy(object) for name in trials.select_dtypes("category")}
-    return Dataset.from_pandas(_one_type_each(trials.assign(**plain)), preserve_index=False)
+    plain = trials.astype(dict.fromkeys(trials.select_dtypes("category"), object))
+    return Dataset.from_pandas(_one_type_each(plain), preserve_index=False)
 
 
 def printed(table: pd.DataFrame) -> tuple[list[list[str]], list[bool]]:
     """The header and rows as a reader should see them, and which columns align right."""
-    rows = [table.columns, *table.astype(object).itertuples(index=False)]
+    rows: list[Any] = [table.columns, *table.astype(object).itertuples(index=False)]
     numeric = [dtype.kind in "iuf" for dtype in table.dtypes]
     return [[_show(value) for value in row] for row in rows], numeric
 
@@ -74,7 +74,7 @@ def _csv(table: pd.DataFrame) -> bytes:
     safe = table.rename(columns=guard)
     for place, dtype in enumerate(table.dtypes):
         if dtype.kind in "OU":
-            safe.isetitem(place, [guard(value) for value in table.iloc[:, place]])  # type: ignore[arg-type]
+            safe.isetitem(place, [guard(value) for value in table.iloc[:, place]])
     # Ten digits hide the last-bit differences between processors. Excel needs the BOM.
     text = safe.to_csv(index=False, lineterminator="\r\n", float_format="%.10g")
     return text.encode("utf-8-sig", "backslashreplace")

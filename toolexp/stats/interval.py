@@ -11,6 +11,7 @@ from toolexp.stats.table import Array, Kind, codes, combine, distinct, firsts, o
 ALPHA = 0.05
 Z = 1.959963984540054
 MIN_TARGETS = 20
+MIN_DF = 3  # of the shuffles: below it, noise alone often gives 0–100%, for little more coverage
 
 
 def identities(trials: pd.DataFrame, cluster: str | None) -> Array:
@@ -72,7 +73,7 @@ def spread(cell: Array, size: int, values: Array, ids: Array) -> Spread:
         across, count, _ = between(group)
         excess = np.maximum(across - between(combine(unit, group))[0], 0) * (count > 1)
         sway = np.minimum(np.nan_to_num(excess / variance), 1)
-        df = np.minimum(df, 1 / ((1 - sway) / df + sway / np.maximum(count - 1, 1)))
+        df = np.minimum(df, 1 / ((1 - sway) / df + sway / np.maximum(count - 1, MIN_DF)))
         effective = 1 / (1 / effective + np.nan_to_num(excess / per_row))
         variance = variance + excess
     return Spread(mean, variance, effective, df, units, cases, rows)

@@ -145,6 +145,7 @@ def _contrast(arms: Arms, a: int, b: int, cell: Array, size: int, ids: Array) ->
     change = (pairs["b"] - pairs["a"]).to_numpy()
     home, whole = cell[np.maximum(row_a, row_b)], ~np.isnan(change)
     shared = np.where(ids[:, row_b] > 0, ids[:, row_b], ids[:, row_a])
+    shared[3] = table.combine(ids[3, row_a], ids[3, row_b])  # either arm's menus matter
     found = interval.spread(home[whole], size, change[whole], shared[:, whole])
     if arms.kind == "rate":
         # Repeats must not thin out the two added cases: a case that differs may be yet unseen.
