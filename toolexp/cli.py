@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -72,7 +73,12 @@ def _table(api_base: str | None, api_key_env: str | None) -> dict[str, str]:
 
 @command
 def run(
-    grid: GridFile, results: Results = None, offline: Offline = False, max_cost: MaxCost = None
+    grid: GridFile,
+    results: Results = None,
+    offline: Offline = False,
+    max_cost: MaxCost = None,
+    scheduler: Annotated[str | None, typer.Option(help="Address of a dask scheduler.")] = None,
+    workers: Annotated[int | None, typer.Option(min=1, help="Local workers to start.")] = None,
 ) -> None:
     """Run a grid, and write its trials, summary and figure.
 
@@ -80,8 +86,13 @@ def run(
     """
     from toolexp.paths import results_dir
     from toolexp.report.files import write_results
+    from toolexp.run import cluster
 
-    trials = _grid(grid, max_cost).run(results, offline)
+    if workers and scheduler:
+        raise InputError("give --scheduler or --workers, not both")
+    loaded = _grid(grid, max_cost)
+    with cluster.local(workers) if workers and not offline else nullcontext(scheduler) as client:
+        trials = loaded.run(results, offline, client=client)
     folder = results_dir(results) / grid.stem
     _say("Share of trials with the right tools and arguments, with 95% intervals:")
     _show(tx.summarize(trials, "correct"))

@@ -4,7 +4,7 @@ import json
 import re
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import AsyncExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from toolexp.grid.design import Design
 from toolexp.grid.options import NAMES, Options, number
 from toolexp.paths import results_dir
 from toolexp.run import provenance
+from toolexp.run.cluster import connect
 from toolexp.run.episode import Player
 from toolexp.run.functions import Function, Functions, by_name
 from toolexp.run.measures import measure
@@ -95,6 +96,7 @@ class Grid:
         results: str | Path | None = None,
         offline: bool = False,
         *,
+        client: Any = None,
         functions: Iterable[Function] | Mapping[str, Function] = (),
         approve: Function | None = None,
         tool_timeout: float = 30,
@@ -103,6 +105,7 @@ class Grid:
     ) -> pd.DataFrame:
         """Play every trial and return one row for each. Only what is not stored is requested.
 
+        `client`, a dask client or a scheduler's address, has its workers send the requests.
         `functions` answer calls that the cases give no result for, and `approve(name, arguments)`
         decides on irreversible ones. `progress` may be a callback that takes (done, total); the
         run stops, losing nothing, if it raises. `notify` takes the messages meant for stderr.
@@ -115,11 +118,16 @@ class Grid:
         line = Line(design.options.max_cost, shown.messages.put)
 
         async def work() -> None:
-            with closing(Store(folder, self.name)) as store:
+            async with AsyncExitStack() as stack:
+                if client is not None and not offline:
+                    line.cluster = await stack.enter_async_context(connect(client, line.notify))
+                store = stack.enter_context(closing(Store(folder, self.name)))
                 player = Player(design, Replies(store, None if offline else line.send), tools)
                 steps = design.options.max_steps
                 try:
-                    await play_all(player, lambda e: table.add(e.trial, measure(e, steps)))
+                    await play_all(
+                        player, lambda e: table.add(e.trial, measure(e, steps)), line.streams
+                    )
                 finally:
                     store.record()
 

@@ -46,7 +46,8 @@ def test_positions_are_balanced_and_menus_shared(size):
 def test_targets_are_dealt_evenly_and_shared_menus_run_together():
     design = tx.Grid(WORKPLACE, n_tools=[8, 32], tool_choice=["auto", "required"]).design
     assert set(np.bincount([design.menus.shuffle(c) for c in WORKPLACE.cases if c.calls])) == {16}
-    offers = [design.offer(arm, case) for arm, case, _ in design.trials(design.models[0])]
+    trials = [trial for menu in design.by_menu(design.models[0]) for trial in menu]
+    offers = [design.offer(arm, case) for arm, case, _ in trials]
     changes = sum(a is not b for a, b in pairwise(offers))
     assert (len(offers), changes + 1) == (design.size, len(set(offers)))
 

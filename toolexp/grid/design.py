@@ -62,8 +62,8 @@ class Design:
         self._offers = cache(self._make_offer)
         self._drawn: dict[tuple[Any, ...], Offer] = {}
 
-    def trials(self, model: Model) -> Iterator[Trial]:
-        """A model's trials, with those that share a prompt's beginning back to back."""
+    def by_menu(self, model: Model) -> Iterator[Iterator[Trial]]:
+        """A model's trials, a menu at a time."""
         groups = defaultdict(list)
         for arm in self.arms:
             if arm.model is model:
@@ -72,18 +72,21 @@ class Design:
             sharing = defaultdict(list)
             for case in self.suite.cases:
                 sharing[self._draw(arms[0], case, ())].append(case)
-            prompts = defaultdict(list)
-            for arm in arms:
-                prompts[arm.system, arm.history].append(arm)
-            for cases in sharing.values():
-                for alike in prompts.values():
-                    yield from (
-                        Trial(arm, case, repeat)
-                        for case in cases
-                        for arm in alike
-                        if takes(arm, case)
-                        for repeat in range(self.options.repeats)
-                    )
+            yield from (self._trials(arms, cases) for cases in sharing.values())
+
+    def _trials(self, arms: list[Arm], cases: list[Case]) -> Iterator[Trial]:
+        """Those that share a prompt's beginning come back to back."""
+        prompts = defaultdict(list)
+        for arm in arms:
+            prompts[arm.system, arm.history].append(arm)
+        return (
+            Trial(arm, case, repeat)
+            for alike in prompts.values()
+            for case in cases
+            for arm in alike
+            if takes(arm, case)
+            for repeat in range(self.options.repeats)
+        )
 
     def offer(self, arm: Arm, case: Case) -> Offer:
         """The whole menu of a trial, before any retrieval."""

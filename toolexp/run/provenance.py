@@ -17,7 +17,7 @@ FILE = "run.json"
 
 
 @cache
-def _versions() -> dict[str, str]:
+def versions() -> dict[str, str]:
     found = {name: version(name) for name in ("toolexp", "litellm", "xllamacpp")}
     return {**found, "python": platform.python_version()}
 
@@ -28,7 +28,7 @@ def describe(design: Design, trials: pd.DataFrame, folder: Path) -> dict[str, An
     return {
         "grid": file.write(design, folder),
         "suite": design.suite.digest,
-        "versions": _versions(),
+        "versions": versions(),
         "dates": sorted(trials["date"].dropna().unique()),
         "served": answered.astype(object).fillna("").to_dict("records"),
     }
@@ -37,7 +37,7 @@ def describe(design: Design, trials: pd.DataFrame, folder: Path) -> dict[str, An
 def save(run: dict[str, Any], folder: Path, new_replies: bool) -> None:
     """Write `run.json`. A replay under other versions leaves it naming those that recorded."""
     path = folder / FILE
-    if new_replies or not path.exists() or read_json(path) | {"versions": _versions()} != run:
+    if new_replies or not path.exists() or read_json(path) | {"versions": versions()} != run:
         folder.mkdir(parents=True, exist_ok=True)
         text = json.dumps(run, indent=1, ensure_ascii=False)
         path.write_text(f"{text}\n", encoding="utf-8", newline="\n")

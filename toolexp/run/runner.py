@@ -1,8 +1,12 @@
 """Playing all of a grid's trials, concurrently."""
 
 import asyncio
+import gc
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from contextvars import ContextVar
+from dataclasses import replace
+from itertools import chain
+from typing import TYPE_CHECKING
 
 from toolexp.grid.design import Trial
 from toolexp.llm.model import Model
@@ -11,17 +15,21 @@ from toolexp.run.episode import Episode, Player
 
 if TYPE_CHECKING:
     from toolexp.llm.gateway import Gateway
+    from toolexp.run.cluster import Cluster
+
+STREAM = ContextVar("stream", default=0)
+"""The stream that the current trial is in. Whole menus are dealt to streams, one for a worker."""
+_USUAL_GC = gc.get_threshold()
 
 
 class Line:
     """The road to the models, opened at the first cache miss so that replays never load litellm."""
 
-    def __init__(
-        self, max_cost: float, notify: Callable[[str], None], transport: Any = None
-    ) -> None:
-        self._arguments = (max_cost, notify, transport)
+    def __init__(self, max_cost: float, notify: Callable[[str], None]) -> None:
+        self._max_cost, self.notify = max_cost, notify
         self._gateway: Gateway | None = None
         self._announced: set[Model] = set()
+        self.cluster: Cluster | None = None
         self.answered = 0
 
     @property
@@ -32,36 +40,57 @@ class Line:
     def open(self) -> bool:
         return self._gateway is not None
 
+    def streams(self, model: Model) -> int:
+        return self.cluster.streams(model) if self.cluster else 1
+
     async def send(self, request: Request) -> Reply:
+        model, cluster = request.model, self.cluster
         if self._gateway is None:
             from toolexp.llm.gateway import Gateway
 
-            self._gateway = Gateway(*self._arguments)
-        if request.model not in self._announced:
-            self._announced.add(request.model)
-            self._gateway.announce([request.model])
+            remote = (cluster.attempt, cluster.preview) if cluster else ()
+            self._gateway = Gateway(self._max_cost, self.notify, *remote)
+        if cluster and model.embedded:  # its limit of one request is for each machine
+            request = replace(request, model=replace(model, concurrency=self.streams(model)))
+        elif not cluster and model not in self._announced:
+            self._announced.add(model)
+            self._gateway.announce([model])
             await asyncio.sleep(0)  # the other models name their keys before anything is sent
         reply = await self._gateway.send(request)
         self.answered += 1
         return reply
 
 
-async def play_all(player: Player, done: Callable[[Episode], None]) -> None:
+async def play_all(
+    player: Player,
+    done: Callable[[Episode], None],
+    streams: Callable[[Model], int] = lambda _: 1,
+) -> None:
     """Play every trial, and hand each episode to `done` as it ends."""
 
-    async def work(trials: Iterator[Trial]) -> None:
+    async def work(stream: int, trials: Iterator[Trial]) -> None:
+        STREAM.set(stream)
         for count, trial in enumerate(trials, 1):
             done(await player.play(trial))
             if count % 256 == 0:  # cache hits never wait, so make room for an interrupt
                 await asyncio.sleep(0)
 
+    # The embedded models share one queue, since a machine holds one of them at a time.
+    embedded = [model for model in player.design.models if model.embedded]
+    queues = [[model] for model in player.design.models if not model.embedded]
+    gc.set_threshold(50_000)  # at the usual 700, collections take a large part of a run
     try:
-        async with asyncio.TaskGroup() as workers:
-            for model in player.design.models:
-                trials = player.design.trials(model)
-                # Spare workers keep the model busy while others wait on a tool or a prompt
-                # cache. A model that takes one request at a time gets them strictly in order.
-                for _ in range(1 if model.concurrency == 1 else 4 * model.concurrency):
-                    workers.create_task(work(trials))
+        async with asyncio.TaskGroup() as tasks:
+            for models in filter(None, [*queues, embedded]):
+                menus = chain.from_iterable(map(player.design.by_menu, models))
+                count, width = streams(models[0]), models[0].concurrency
+                for stream in range(count):
+                    trials = chain.from_iterable(menus)
+                    # Spare tasks keep the model busy while others wait on a tool or a prompt
+                    # cache. A model that takes one request at a time gets them strictly in order.
+                    for _ in range(1 if width == 1 else 4 * width // count):
+                        tasks.create_task(work(stream, trials))
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
+    finally:
+        gc.set_threshold(*_USUAL_GC)
