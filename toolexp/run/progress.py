@@ -26,7 +26,8 @@ class Progress:
         if callable(self._progress):
             self._progress(done, self._total)
         elif self._bar is not None:
-            self._bar.update(done - self._bar.n)
+            if done > self._bar.n:
+                self._bar.update(done - self._bar.n)
         elif self._progress and live:
             from tqdm.auto import tqdm
 
