@@ -158,6 +158,7 @@ class _Handler(BaseHTTPRequestHandler):
         owner.requests.append(body)
         owner.visits.append(Visit(self.path, headers, time.monotonic()))
         refusal = _refusal(body) if route in (_openai, _anthropic, _gemini) else None
+        refusal = refusal or _strict_refusal(body, route)
         act = Fail(400, refusal) if refusal else owner.script(body)
         if isinstance(act, Drop):
             owner.closing.wait(act.after)
@@ -207,6 +208,26 @@ def _refusal(body):
     if waiting:
         return f"the tool calls {waiting} have no result"
     return "tool results need tools" if results and not body.get("tools") else None
+
+
+def _strict_refusal(body, route):
+    """Strict schemas need closed objects, and at OpenAI no optional property."""
+    if route not in (_openai, _responses, _anthropic):
+        return None
+    specs = [tool.get("function", tool) for tool in body.get("tools", [])]
+    specs += [body.get("response_format", {}).get("json_schema", {})]
+    parts = [spec for spec in specs if spec.get("strict")]
+    while parts:
+        part = parts.pop()
+        if isinstance(part, dict) and part.get("type") in ("object", ["object", "null"]):
+            if part.get("additionalProperties") is not False:
+                return "strict needs additionalProperties to be false"
+            optional = set(part.get("properties", {})) - set(part.get("required", []))
+            if optional and route is not _anthropic:
+                return f"strict needs {sorted(optional)} to be required"
+        if isinstance(part, dict | list):
+            parts += part.values() if isinstance(part, dict) else part
+    return None
 
 
 _CALL, _RESPONSE = ("function_call", "functionCall"), ("function_response", "functionResponse")

@@ -1,6 +1,5 @@
 """One attempt at a request, through litellm. No other module imports litellm."""
 
-import asyncio
 import json
 import logging
 import os
@@ -8,12 +7,11 @@ import re
 import time
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from toolexp.errors import InputError
-from toolexp.llm import keys, replies, spelling, wire
+from toolexp.llm import embedded, keys, replies, spelling, strict, wire
 from toolexp.llm.failures import Malformed, Stop, Transient, classify
 from toolexp.llm.model import Model, Prices
 from toolexp.llm.request import Failure, Reply, Request
@@ -24,9 +22,19 @@ os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_OFFLINE_MODE="tru
 os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
 
 import litellm
+from litellm._internal_context import is_internal_call
 from litellm.integrations.custom_logger import CustomLogger
 from litellm.llms.custom_llm import CustomLLM
 from litellm.types.utils import ModelResponse
+
+_SURCHARGE = re.compile(r"above_\d+k|_pricing|regional|reasoning_token|per_request|_specific")
+# The hosts that `litellm.get_api_base` does not know.
+_HOSTS = {
+    "anthropic": "api.anthropic.com",
+    "openrouter": "openrouter.ai",
+    "bedrock": "amazonaws.com",
+    "vertex_ai": "googleapis.com",
+}
 
 
 async def attempt(request: Request) -> Reply:
@@ -41,6 +49,7 @@ async def attempt(request: Request) -> Reply:
         reply = Reply(text=str(error), malformed=True)
     else:
         reply = replies.read(response, tap.raw)
+        strict.restore(request, reply)
         reply.cost = _cost(model, reply, response)
         tap.host += f" ({via})" if (via := getattr(response, "provider", None)) else ""
     reply.latency, reply.date = round(time.perf_counter() - start, 3), time.strftime("%Y-%m-%d")
@@ -75,12 +84,16 @@ def prices(model: Model) -> Prices | None:
     return Prices(*(1e6 * each for each in (plain, entry["output_cost_per_token"], read, write)))
 
 
-@cache
-def default_host(name: str) -> str:
+def default_host(model: Model) -> str:
     """Where litellm sends a model that has no api_base."""
-    provider = name.partition("/")[0]
-    host = urlsplit(litellm.get_api_base(name, {}) or "").netloc
-    return host or f"{provider}'s own API"
+    host = _HOSTS.get(model.provider) or urlsplit(litellm.get_api_base(model.name, {}) or "").netloc
+    return host or "the provider's own API"
+
+
+@lru_cache
+def _flat_rate(model: Model) -> bool:
+    """Whether `prices` is the whole tariff, with no rates for long prompts, hours or regions."""
+    return bool(model.prices) or not any(map(_SURCHARGE.search, listing(model)))
 
 
 def _cost(model: Model, reply: Reply, response: Any) -> float | None:
@@ -93,8 +106,7 @@ def _cost(model: Model, reply: Reply, response: Any) -> float | None:
         return float(billed)
     if not (price := prices(model)):
         return None
-    # litellm's figure knows the higher rates for long prompts.
-    if not model.prices and (listed := response._hidden_params.get("response_cost")):
+    if not _flat_rate(model) and (listed := response._hidden_params.get("response_cost")):
         return float(listed)
     written = getattr(response.usage, "cache_creation_input_tokens", 0) or 0
     plain = reply.input_tokens - reply.cached_tokens - written
@@ -146,8 +158,11 @@ class _Hooks(CustomLogger):
             raise _Abort(None)
 
     def log_post_api_call(self, kwargs: Any, *args: Any, **more: Any) -> None:
-        if (tap := _TAP.get()) and isinstance(raw := kwargs.get("original_response"), str):
-            tap.raw = raw
+        if tap := _TAP.get():
+            raw = kwargs.get("original_response")
+            tap.raw = raw if isinstance(raw, str) else ""
+            # This skips litellm's pricing, which takes a third of a call's processor time.
+            kwargs["cache_hit"] = _flat_rate(tap.request.model)
 
 
 def _address(api_base: Any) -> str:
@@ -156,8 +171,9 @@ def _address(api_base: Any) -> str:
 
 async def _call(tap: _Tap) -> Any:
     model = tap.request.model
-    call = _embedded(tap.request) if model.embedded else _hosted(tap.request)
-    token = _TAP.set(tap)
+    call = embedded.arguments(tap.request) if model.embedded else _hosted(tap.request)
+    # An internal call skips litellm's logging, which is slow and could reach other services.
+    token, internal = _TAP.set(tap), is_internal_call.set(True)
     try:
         response = await litellm.acompletion(
             model.name, **call, max_retries=0, num_retries=0, caching=False, drop_params=False
@@ -167,9 +183,11 @@ async def _call(tap: _Tap) -> Any:
             raise abort.args[0] from None
         return None
     except Exception as error:
-        raise classify(error, keys.secrets(model), sent=tap.body is not None) from None
+        reason = keys.scrub(str(error), keys.variable(model))
+        raise classify(error, reason, sent=tap.body is not None) from None
     finally:
         _TAP.reset(token)
+        is_internal_call.reset(internal)
     if tap.body is None and not model.embedded:
         raise Stop("litellm does not show what it sends on this route")
     return response
@@ -190,47 +208,13 @@ def _takes_tool_choice(name: str) -> bool:
     return "tool_choice" in (litellm.get_supported_openai_params(name) or ["tool_choice"])
 
 
-def _embedded(request: Request) -> Json:
-    """One opaque parameter, so that litellm's mapping cannot touch the modes or settings."""
-    job = dict(request.settings, tool_choice=spelling.tool_choice(request.mode))
-    job["tools"] = [{"type": "function", "function": tool} for tool in request.menu.tools]
-    if not request.menu.tools:
-        job["tool_choice"] = "auto"
-    if job.get("temperature"):
-        job["seed"] = int(request.key[:8], 16)
-    return {"messages": [dict(message) for message in request.messages], "job": job}
-
-
 class _Embedded(CustomLLM):
     async def acompletion(self, model: str, messages: Any, *args: Any, **kwargs: Any) -> Any:
-        from toolexp.local import engine
-
-        name, job = f"local/{model}", kwargs["optional_params"]["job"]
+        job = kwargs["optional_params"]["job"]
         try:
-            done = await asyncio.to_thread(engine.complete, name, messages, **job)
-        except asyncio.CancelledError:
-            engine.stop()  # or the thread would go on generating
-            raise
-        except engine.Overflow as error:
-            raise _Abort(Failure("overflow", str(error))) from None
-        except engine.Unsupported as error:
-            raise _Abort(Failure("unsupported", str(error))) from None
-        except (OSError, InputError) as error:
-            raise _Abort(Stop(f"its weights are not available ({error})")) from None
-        except Exception as error:
-            raise _Abort(Transient("unreachable", str(error))) from None
-        calls = [
-            {"id": f"call_{i}", "function": {"name": tool, "arguments": arguments}}
-            for i, (tool, arguments) in enumerate(done.calls)
-        ]
-        native = "malformed_tool_use" if done.malformed else done.finish_reason
-        choice = {
-            "message": {"content": done.text, "tool_calls": calls or None},
-            "finish_reason": done.finish_reason,
-            "provider_specific_fields": {"p_call": done.p_call, "native_finish_reason": native},
-        }
-        usage = {"prompt_tokens": done.prompt_tokens, "completion_tokens": done.completion_tokens}
-        return ModelResponse(model=name, choices=[choice], usage=usage)
+            return ModelResponse(**await embedded.complete(f"local/{model}", messages, job))
+        except (Failure, Stop, Transient) as error:
+            raise _Abort(error) from None
 
 
 litellm.suppress_debug_info = True
@@ -238,4 +222,4 @@ litellm.telemetry = False
 logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)  # its messages can quote a key
 litellm.input_callback.append(_Hooks())
 litellm.custom_provider_map.append({"provider": "local", "custom_handler": _Embedded()})
-litellm.utils.custom_llm_setup()
+litellm.utils.custom_llm_setup()  # type: ignore[no-untyped-call]

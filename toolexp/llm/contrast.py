@@ -1,13 +1,15 @@
 """Proves that each setting, and each level of a factor, makes a difference to the body."""
 
 import asyncio
-from collections.abc import Hashable, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from toolexp.llm import client, wire
+from toolexp.llm import wire
 from toolexp.llm.request import Failure, Menu, Request
+
+Preview = Callable[[Request], Awaitable[dict[str, Any]]]
 
 # Limits on calls say nothing when no call is allowed.
 _ABOUT_CALLS = ("parallel_tool_calls", "strict")
@@ -16,7 +18,8 @@ _ABOUT_CALLS = ("parallel_tool_calls", "strict")
 class Contrast:
     """Compares bodies, once for each configuration that could come out differently."""
 
-    def __init__(self) -> None:
+    def __init__(self, preview: Preview) -> None:
+        self._preview = preview
         self._checked: set[Hashable] = set()
         self._verdicts: dict[Hashable, str] = {}
         self._lock = asyncio.Lock()
@@ -26,18 +29,20 @@ class Contrast:
         key = (_shape(request), request.menu.digest, request.mode)
         if key in self._checked:
             return
+        rivals = list(request.rivals())
         async with self._lock:
-            if reason := await self._fault(request) or await self._twin(request):
+            if reason := await self._fault(request) or await self._twin(request, rivals):
                 raise Failure("unsupported", f"{request.model.name}: {reason}")
-        self._checked.add(key)
+        if rivals:  # one without them must not vouch for a like request that has some
+            self._checked.add(key)
 
     async def _fault(self, request: Request) -> str:
         if (key := _shape(request)) not in self._verdicts:
-            self._verdicts[key] = await _lost_setting(request)
+            self._verdicts[key] = await _lost_setting(request, self._preview)
         return self._verdicts[key]
 
-    async def _twin(self, request: Request) -> str:
-        for label, rival in request.rivals():
+    async def _twin(self, request: Request, rivals: list[tuple[str, Request]]) -> str:
+        for label, rival in rivals:
             if not _could_match(request, rival):
                 continue
             menus = (request.menu.digest, rival.menu.digest)
@@ -46,8 +51,8 @@ class Contrast:
                 self._verdicts[key] = ""
                 # A rival that cannot be sent is unsupported by itself, and no reason to stop.
                 with suppress(Failure):
-                    body = await client.preview(rival)
-                    if not await self._fault(rival) and body == await client.preview(request):
+                    body = await self._preview(rival)
+                    if not await self._fault(rival) and body == await self._preview(request):
                         self._verdicts[key] = _difference(request, rival, body)
             if difference := self._verdicts[key]:
                 return f"this level and {label} would be the same request: {difference}"
@@ -89,22 +94,22 @@ def _could_match(a: Request, b: Request) -> bool:
 
 def _difference(request: Request, rival: Request, body: dict[str, Any]) -> str:
     if request.menu.digest != rival.menu.digest:
-        return wire.check(rival, body) or wire.check(request, body)
+        return wire.check(rival, body) or wire.check(request, body) or "the schemas arrive alike"
     ours, theirs = ({**r.settings, "tool_choice": str(r.mode)} for r in (request, rival))
     key = next(key for key in ours | theirs if ours.get(key) != theirs.get(key))
     return f"{key}={ours.get(key)} is sent like {key}={theirs.get(key)}"
 
 
-async def _lost_setting(request: Request) -> str:
+async def _lost_setting(request: Request, preview: Preview) -> str:
     """Leave out each setting in turn: the body must change."""
-    body = await client.preview(request)
+    body = await preview(request)
     numbers = [value for _, value in wire.leaves(body | {"tools": None})]
     for name, value in _settings(request).items():
         others = {key: request.settings[key] for key in request.settings if key != name}
         if (name, value) == ("reasoning_effort", "none"):  # Claude's "off" is to send nothing
             others[name] = "low"
         with suppress(Failure):
-            if value != {} and body == await client.preview(replace(request, settings=others)):
+            if value != {} and body == await preview(replace(request, settings=others)):
                 return f"{name}={value} would be lost; leave it out or choose another route"
         if name in ("temperature", "top_p", "top_k", "seed") and value not in numbers:
             return f"{name}={value} would be sent as another value"

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import Literal
 
@@ -13,11 +14,14 @@ class Stop(Exception):
 
 
 class Transient(Exception):
-    """An attempt that may go better next time, after the `wait` that the server asked for."""
+    """An attempt that may go better next time, after the `wait` that the server asked for.
+
+    `lost` is for a transport whose worker died with the request.
+    """
 
     def __init__(
         self,
-        kind: Literal["limited", "failed", "unreachable", "timeout"],
+        kind: Literal["limited", "failed", "unreachable", "timeout", "lost"],
         reason: str,
         wait: float | None = None,
     ) -> None:
@@ -44,15 +48,21 @@ _NO_MODEL = (
     r"|invalid model|llm provider not provided"
 )
 _OVERFLOW = r"exceeds the (available )?context|context_length_exceeded|longer than the context"
+# Dropping a parameter, as litellm advises, is what we must not do.
+_NOISE = r"litellm\.\w+: |(Traceback \(most|To drop |Send only the|Handle with `|File an issue).*"
 _UNREACHABLE = r"connection error|cannot connect|connection (refused|reset)|server disconnected"
 
 
-def classify(error: Exception, secrets: list[str], sent: bool) -> Exception:
-    """Our exception for litellm's. `sent` is whether litellm got as far as building a body."""
+def classify(error: Exception, message: str, sent: bool) -> Exception:
+    """Our exception for litellm's, whose `message` comes with its keys scrubbed.
+
+    `sent` is whether litellm got as far as building a body.
+    """
     names = {kind.__name__ for kind in type(error).__mro__}
     status = getattr(error, "status_code", 500)
+    headers = getattr(error, "litellm_response_headers", None) or {}
     text = f"{error} {getattr(error, 'body', None) or ''}".lower()
-    reason = scrub(str(error), secrets)
+    reason = " ".join(re.sub(_NOISE, "", message, flags=re.DOTALL).split())[:400]
     if re.search(_MALFORMED, text):
         return Malformed(reason)
     if status == 402 or re.search(_CREDIT, text):
@@ -69,28 +79,22 @@ def classify(error: Exception, secrets: list[str], sent: bool) -> Exception:
         return Failure("unsupported", reason)
     if status == 404 or re.search(_NO_MODEL, text):
         return Stop(f"the model or its address is unknown ({reason})")
-    if status in (400, 413, 422) or not sent:
-        return Failure("unsupported" if status in (400, 413, 422) else "error", reason)
+    # litellm gives these codes also to a 200 that holds an error or that it cannot read.
+    refused = headers and "error converting to valid response" not in text
+    if status in (400, 413, 422) and (refused or not sent):
+        return Failure("unsupported", reason)
+    if not sent:
+        return Failure("error", reason)
     if status == 429:
-        return Transient("limited", reason, _retry_after(error, text))
+        return Transient("limited", reason, _retry_after(headers, text))
     if "Timeout" in names:
         return Transient("timeout", reason)
     kind: Literal["unreachable", "failed"]
     kind = "unreachable" if re.search(_UNREACHABLE, text) else "failed"
-    return Transient(kind, reason, _retry_after(error, text))
+    return Transient(kind, reason, _retry_after(headers, text))
 
 
-def scrub(text: str, secrets: list[str]) -> str:
-    """One short line with no key in it, whole or part-masked as providers echo them."""
-    for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, "[key]")
-    text = re.sub(r"\b(sk-|AIza|gsk_)[\w*.-]{8,}", "[key]", text)
-    text = re.sub(r"litellm\.\w+: |Traceback \(most recent.*", "", text, flags=re.DOTALL)
-    return " ".join(text.split())[:400]
-
-
-def _retry_after(error: Exception, text: str) -> float | None:
-    headers = getattr(error, "litellm_response_headers", None) or {}
+def _retry_after(headers: Mapping[str, str], text: str) -> float | None:
     value = {name.lower(): value for name, value in headers.items()}.get("retry-after", "")
     if date := parsedate_tz(value):
         return max(0, mktime_tz(date) - time.time())

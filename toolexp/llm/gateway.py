@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from itertools import count
 
 from toolexp.llm import client, cost, keys
-from toolexp.llm.contrast import Contrast
+from toolexp.llm.contrast import Contrast, Preview
 from toolexp.llm.failures import Stop, Transient
 from toolexp.llm.limits import Budget, Lane
 from toolexp.llm.model import Model, Prices
@@ -25,15 +25,20 @@ _FREE = Prices(0, 0, 0, 0)
 class Gateway:
     """One run's access to its models, from one event loop.
 
-    `transport` makes a single attempt, as `client.attempt` does. Limits and the cap stay here.
+    `transport` and `preview` stand in for `client.attempt` and `client.preview`, which read the
+    keys and so may have to run on a worker. Limits and the cap stay here.
     """
 
     def __init__(
-        self, max_cost: float, notify: Callable[[str], None], transport: Transport | None = None
+        self,
+        max_cost: float,
+        notify: Callable[[str], None],
+        transport: Transport | None = None,
+        preview: Preview | None = None,
     ) -> None:
-        self._notify, self._told = notify, set[str]()
+        self._notify, self._told_of_cap = notify, False
         self._transport = transport or client.attempt
-        self._budget, self._contrast = Budget(max_cost), Contrast()
+        self._budget, self._contrast = Budget(max_cost), Contrast(preview or client.preview)
         self._lanes: dict[str, tuple[Lane, Prices]] = {}
         self._warm: set[tuple[str, str, bool]] = set()
         self._warming = defaultdict[tuple[str, str, bool], asyncio.Lock](asyncio.Lock)
@@ -94,6 +99,10 @@ class Gateway:
                 return await self._once(request, lane, price)
             except Transient as error:
                 kind, reason, wait = error.kind, error.reason, error.wait
+            if kind == "lost":  # no fault of the model's
+                if tries > max(retries, 3):
+                    raise Failure("error", reason)
+                continue
             lane.unanswered = 0 if kind == "failed" else lane.unanswered + 1
             if (wait or 0) > _LONGEST_WAIT:
                 raise Stop(f"the server asks for a pause of {wait:.0f} s ({reason})")
@@ -113,9 +122,12 @@ class Gateway:
         raise Failure("error", reason)
 
     async def _once(self, request: Request, lane: Lane, price: Prices) -> Reply:
+        most = cost.ceiling(request, price) if any(price) else 0
+        if most and most > self._budget.left:  # no need to wait for a turn to learn that
+            raise self._capped(most)
         await lane.enter()
         try:
-            most = max(cost.ceiling(request, price), lane.dearest) if any(price) else 0
+            most = max(most, lane.dearest)
             if not await self._budget.hold(most):
                 raise self._capped(most)
             spent = doubtful = 0.0
@@ -123,7 +135,7 @@ class Gateway:
                 lane.check()
                 reply = await self._transport(request)
             except Transient as error:
-                doubtful = (lane.dearest or most) if error.kind == "timeout" else 0
+                doubtful = (lane.dearest or most) if error.kind in ("timeout", "lost") else 0
                 raise
             else:
                 spent, doubtful = (0, most) if reply.cost is None else (reply.cost, 0)
@@ -136,10 +148,10 @@ class Gateway:
 
     def _capped(self, most: float) -> Failure:
         reason = f"the cap of max_cost = ${self._budget.cap:g} was reached"
-        if reason not in self._told:
-            self._told.add(reason)
+        if not self._told_of_cap:
+            self._told_of_cap = True
             self._notify(
                 f"{reason}: ${self.spent:.4f} is spent and the next request could cost "
-                f"${most:.4f}. Run again to continue, or raise max_cost."
+                f"${most:.4f}. Run again to continue, raise max_cost or lower max_tokens."
             )
         return Failure("error", reason)

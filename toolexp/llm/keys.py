@@ -9,7 +9,7 @@ from toolexp.llm.failures import Stop
 from toolexp.llm.model import Model
 
 _NO_KEY = "no-key"  # given none, litellm would fall back on the provider's key
-_SECRET = re.compile(r"key|token|secret|auth", re.IGNORECASE)
+_SECRET = re.compile(r"(key|token|secret|password|authorization)(?![a-z])", re.IGNORECASE)
 _PROVIDERS = ("openai", "deepseek", "groq", "mistral", "moonshot", "openrouter", "xai", "cerebras")
 _VARIABLES = {
     **{provider: (f"{provider.upper()}_API_KEY",) for provider in _PROVIDERS},
@@ -43,17 +43,22 @@ def check_headers(model: Model, headers: Mapping[str, object]) -> None:
     """Some routes log in by themselves, whatever key they are given."""
     if "api_base" in model.table:
         ours = key(model) or _NO_KEY
-        if any(_SECRET.search(name) and ours not in str(headers[name]) for name in headers):
+        given = [str(value) for name, value in headers.items() if value and _SECRET.search(name)]
+        if any(ours not in value for value in given):
             raise Stop(f"litellm would send your {model.provider} credentials to the api_base")
 
 
-def secrets(model: Model) -> list[str]:
-    """The values to keep out of error messages."""
-    named = variable(model)
-    values = [(name, value.strip()) for name, value in os.environ.items()]
-    return [
-        v for name, v in values if (_SECRET.search(name) and len(v) > 7) or (v and name == named)
+def scrub(text: str, named: str | None = None) -> str:
+    """`text` without the environment's keys, that of the variable `named`, or the like of one."""
+    secrets = [
+        value.strip()
+        for name, value in os.environ.items()
+        if len(value.strip()) >= (4 if name == named else 8)
+        and (name == named or _SECRET.search(name))
     ]
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, "[key]")
+    return re.sub(r"\b(sk-|AIza|gsk_)[\w*.-]{8,}", "[key]", text)
 
 
 def route(model: Model) -> str:
@@ -65,7 +70,7 @@ def route(model: Model) -> str:
     else:
         from toolexp.llm.client import default_host
 
-        host = default_host(model.name)
+        host = default_host(model)
     if name := variable(model):
         unset = "" if os.environ.get(name, "").strip() else ", but it is not set"
         return f"{model.label}: the key in {name} goes to {host}{unset}"

@@ -80,12 +80,16 @@ class Budget(_Queue):
         self._doubtful = 0.0  # perhaps billed: timeouts, and replies that gave no usage
         self._held: list[float] = []
 
+    @property
+    def left(self) -> float:
+        return self.cap - self.spent - self._doubtful
+
     async def hold(self, dollars: float) -> bool:
         """False when `dollars` cannot fit, whatever the requests in flight turn out to cost."""
         if dollars:
             async with self._turn:
-                while (left := self.cap - self.spent - self._doubtful) < dollars + sum(self._held):
-                    if left < dollars:
+                while self.left < dollars + sum(self._held):
+                    if self.left < dollars:
                         return False
                     await self._change()
         self._held.append(dollars)

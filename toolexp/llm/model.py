@@ -141,7 +141,9 @@ def _check(name: object, table: dict[str, Any], embedded: bool) -> None:
         raise InputError("the name must be a litellm model such as 'openai/gpt-4.1'")
     if embedded and name not in catalog.MODELS:
         raise InputError(unknown("embedded model", name, catalog.MODELS))
-    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_]+", table.get("api_key_env", "unset")):
+    if not re.fullmatch(
+        r"[A-Z_][A-Z0-9_]*|[a-z_][a-z0-9_]{0,23}", table.get("api_key_env", "unset")
+    ):
         raise InputError("api_key_env must be the name of a variable, such as MY_KEY, not a key")
     if taken := next(filter(_RESERVED.fullmatch, table.get("extra_body", {})), None):
         raise InputError(f"extra_body must not set {taken!r}")

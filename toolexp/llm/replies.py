@@ -1,26 +1,27 @@
 """litellm's response as our `Reply`."""
 
-import re
+import json
 from typing import Any
 
 from toolexp.llm.failures import Transient
 from toolexp.llm.request import Call, Reply
 
-_MALFORMED = ("malformed_function_call", "unexpected_tool_call", "malformed_tool_use")
-_MALFORMED += ("malformed_model_output", "malformed_response", "too_many_tool_calls")
+_MALFORMED = ("malformed_", "unexpected_tool_call", "too_many_tool_calls")
 _BROKEN = ("error", "network_error", "abort", "insufficient_system_resource")
 _CARRIED = ("thinking_blocks", "reasoning_content", "reasoning_items", "reasoning_details")
 
 
 def read(response: Any, raw: str) -> Reply:
-    """`raw` is the provider's own text, which alone keeps some stop reasons."""
+    """`raw` is the provider's own text, which alone keeps some stop reasons and model names."""
     if not response.choices:
         raise Transient("failed", "the server's reply holds no answer")
     choice = response.choices[0]
     message = choice.message.model_dump(mode="json", exclude_none=True, warnings=False)
     extras = getattr(choice, "provider_specific_fields", None) or {}
-    bedrock = re.search(r'"stopReason":\s*"(\w+)"', raw)
-    native = str(bedrock[1] if bedrock else extras.get("native_finish_reason")).lower()
+    original = json.loads(raw) if raw.lstrip().startswith("{") else {}
+    stated = original.get("stopReason") or original.get("done_reason")
+    stated = stated or (original.get("candidates") or [{}])[0].get("finishReason")
+    native = str(stated or extras.get("native_finish_reason")).lower()
     if native in _BROKEN:
         raise Transient("failed", f"the server broke off its reply ({native})")
     calls = message.get("tool_calls", [])
@@ -29,22 +30,16 @@ def read(response: Any, raw: str) -> Reply:
     return Reply(
         text=message.get("content", ""),
         calls=tuple(_call(call) for call in calls),
-        stop_reason=choice.finish_reason,
-        malformed=native in _MALFORMED,
+        stop_reason="length" if native in ("length", "max_tokens") else choice.finish_reason,
+        malformed=native.startswith(_MALFORMED),
         reasoning=message.get("reasoning_content", ""),
         carry=_carry(message),
         input_tokens=counted and counted.prompt_tokens,
         output_tokens=counted and counted.completion_tokens,
         cached_tokens=getattr(counted and counted.prompt_tokens_details, "cached_tokens", 0) or 0,
         p_call=extras.get("p_call"),
-        served=_served(raw) or response.model or "",
+        served=original.get("modelVersion") or original.get("model") or response.model or "",
     )
-
-
-def _served(raw: str) -> str:
-    """On some routes litellm reports the name that was asked for, not the one that answered."""
-    found = re.search(r'"modelVersion":\s*"([^"]+)"', raw)
-    return found[1] if found else ""
 
 
 def _call(call: dict[str, Any]) -> Call:

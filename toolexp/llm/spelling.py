@@ -4,6 +4,7 @@ import json
 from functools import lru_cache
 from typing import Any
 
+from toolexp.llm import strict
 from toolexp.llm.model import Model
 from toolexp.llm.request import Menu, Mode, Request
 
@@ -32,13 +33,17 @@ def tool_choice(mode: Mode) -> str | Json:
 def arguments(request: Request) -> Json:
     """Everything is a fresh copy, because litellm edits schemas and messages in place."""
     model = request.model
-    call: Json = json.loads(json.dumps({**request.settings, "messages": request.messages}))
-    strict, extra = call.pop("strict", False), call.pop("extra_body", {})
+    call: Json = {**request.settings, "messages": request.messages}
+    if "response_format" in call:
+        call["response_format"] = strict.response_format(request)
+    call = json.loads(json.dumps(call))
+    call.pop("strict", None)
+    extra = call.pop("extra_body", {})
     if request.menu.tools:
-        call["tools"] = _tools(model, request.menu, strict)
+        call["tools"] = _tools(request)
         call["tool_choice"] = tool_choice(request.mode)
         if model.provider == "hosted_vllm":  # litellm strips `strict` and more from `tools`
-            extra["tools"] = _tools(model, request.menu, strict)
+            extra["tools"] = _tools(request)
         if request.mode.kind == "allowed" and _is_gemini(model):
             call["tool_choice"] = "required"
             subset = {"mode": "ANY", "allowedFunctionNames": list(request.mode.tools)}
@@ -57,13 +62,14 @@ def _is_gemini(model: Model) -> bool:
     return model.provider == "gemini" or model.name.startswith(("vertex_ai/gemini", "gemini-"))
 
 
-def _tools(model: Model, menu: Menu, strict: bool) -> list[Json]:
-    tools: list[Json] = json.loads(menu_json(menu))
+def _tools(request: Request) -> list[Json]:
+    model, enforced = request.model, request.settings.get("strict", False)
+    tools: list[Json] = json.loads(menu_json(strict.menu(request)))
     for tool in tools:
         # OpenAI's Responses API, to which litellm moves some requests, is strict unless told.
-        if strict or model.provider in ("openai", "azure"):
-            tool["strict"] = strict
-    if strict and model.provider == "anthropic":  # litellm keeps `strict` only in this shape
+        if enforced or model.provider in ("openai", "azure"):
+            tool["strict"] = enforced
+    if enforced and model.provider == "anthropic":  # litellm keeps `strict` only in this shape
         for tool in tools:
             tool["input_schema"] = tool.pop("parameters")
     else:

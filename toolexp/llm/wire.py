@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from toolexp.llm import strict
 from toolexp.llm.request import Failure, Mode, Request
 from toolexp.llm.spelling import Json
 
@@ -47,8 +48,7 @@ def mode(body: Json) -> Mode:
     """The mode that the body asks for. A subset of one tool reads as `named`."""
     config = body.get("toolConfig", {})
     choice = (
-        body.get("additionalModelRequestFields", {}).get("tool_choice")
-        or body.get("tool_choice")
+        body.get("tool_choice")
         or config.get("functionCallingConfig")
         or config.get("toolChoice")
         or "auto"
@@ -84,7 +84,7 @@ def _plain(mode: Mode) -> Mode:
 
 
 def _check_tools(request: Request, body: Json) -> set[str]:
-    asked, sent = request.menu.tools, tools(body)
+    asked, sent = strict.menu(request).tools, tools(body)
     if asked and not sent:
         hint = "ollama_chat/" if request.model.provider == "ollama" else "another route"
         raise _Lost(f"the tools would not be sent as tools; use {hint}")
@@ -93,10 +93,12 @@ def _check_tools(request: Request, body: Json) -> set[str]:
         causes += ["response_format"] * ("response_format" in request.settings)
         raise _Lost(f"litellm would change the list of tools under {' and '.join(causes)}")
     losses, keywords = set(), set[str]()
-    strict = request.settings.get("strict", False)
+    if asked != request.menu.tools:
+        losses.add("schemas are rewritten as strict demands")
+    enforced = request.settings.get("strict", False)
     for ours, theirs in zip(asked, sent, strict=True):
-        if bool(theirs.get("strict")) != strict:
-            raise _Lost(f"strict={str(strict).lower()} would be lost; choose another route")
+        if bool(theirs.get("strict")) != enforced:
+            raise _Lost(f"strict={str(enforced).lower()} would be lost; choose another route")
         description = theirs.get("description") or ""
         if description != ours.get("description", ""):
             if ours.get("description") or description != ours["name"]:
