@@ -45,7 +45,9 @@ class Builder(Panel):
         start = Suite.load(builtin="workplace") if start is None else start
         if not isinstance(start, Grid):
             size = 4 if len(getattr(start, "tools", ())) > 8 else "all"
-            start = Grid(start, models=models or {}, model=next(iter(models or MODELS)), n_tools=size)
+            start = Grid(
+                start, models=models or {}, model=next(iter(models or MODELS)), n_tools=size
+            )
         self._start = start.replace(models={**start.design.options.models, **(models or {})})
         self._results, self._stopping = results, threading.Event()
         self.grid: Grid | None = self._start
@@ -107,7 +109,8 @@ class Builder(Panel):
         for name in filter(None, [*list(usual)[:4], *design.factors, added]):
             if name not in self.factors:
                 on = design.factors.get(name, [_DEFAULTS[name]])
-                self.factors[name] = Levels(usual.get(name, ()), on, self._changed, typed=True)
+                entry = w.Text(placeholder="add…", continuous_update=False)
+                self.factors[name] = Levels(usual.get(name, ()), on, self._changed, entry)
                 self._lines.children += (field(name, self.factors[name].widget, "line"),)
             self.factors[name].offer(usual.get(name, ()))
         levels = {name: control.chosen for name, control in self.factors.items()}

@@ -59,7 +59,7 @@ class Explorer(Panel):
         draw = self.guard(self._draw)
         for control in self.controls.values():
             control.observe(draw, "value")
-        self.filters = {name: Levels(each, each, draw, False) for name, each in levels.items()}
+        self.filters = {name: Levels(each, each, draw) for name, each in levels.items()}
         self.image, self._code = w.Image(), w.HTML()
         self.cases = Cases(self, {name: levels[name] for name in factors}, results)
         self.save = self.saver("Save figure", "figure.pdf", lambda path: plot.save(self.ax, path))

@@ -83,16 +83,19 @@ class Panel:
 
 
 class Levels:
-    """A switch for each level of a factor and, if `typed`, a field that adds more."""
+    """A switch for each level. An `entry`, which is a text field or a dropdown, adds more."""
 
     def __init__(
-        self, levels: Iterable[Any], on: Iterable[Any], changed: Callable[..., None], typed: bool
+        self,
+        levels: Iterable[Any],
+        on: Iterable[Any],
+        changed: Callable[..., None],
+        entry: Any = None,
     ) -> None:
         self.switches: dict[Any, Any] = {}
-        self.widget, self._changed = box("levels"), changed
-        self.entry = w.Text(placeholder="add…", continuous_update=False) if typed else None
-        if self.entry:
-            self.entry.observe(self._add, "value")
+        self.widget, self._changed, self.entry = box("levels"), changed, entry
+        if entry:
+            entry.observe(self._add, "value")
         self.offer(levels, on)
 
     @property
@@ -112,8 +115,9 @@ class Levels:
 
     def _add(self, change: Any) -> None:
         if level := change.new.strip():
-            with suppress(ValueError):
-                level = json.loads(level) if level[0] not in "[{" else level
+            if isinstance(self.entry, w.Text) and level[0] not in "[{":
+                with suppress(ValueError):
+                    level = json.loads(level)  # a number, true or false
             self.offer([level])
             change.owner.value, self.switches[level].value = "", True
 

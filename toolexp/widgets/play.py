@@ -1,7 +1,7 @@
 """The playground: one query at a time, with each decision beside the one before."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from toolexp.local.catalog import MODELS
 from toolexp.markup import Html, card, table, tag
 from toolexp.suite.files import read_records
 from toolexp.suite.suite import Suite
-from toolexp.widgets.parts import Panel, box, data_file, field
+from toolexp.widgets.parts import Levels, Panel, box, data_file, field
 
 
 class Playground(Panel):
@@ -52,14 +52,13 @@ class Playground(Panel):
         self.query = w.Textarea(next(fitting, ""), rows=2, placeholder="What the user says")
         self.model = w.Dropdown(options=list(dict.fromkeys([*self._models, *MODELS])))
         self.mode = w.Dropdown(options=["auto", "required", "none", "named"])
-        self.menu = w.TagsInput(value=names, allowed_tags=list(suite.tools), allow_duplicates=False)
-        self.menu.placeholder = "add…"
+        more = w.Dropdown(options=[("add…", ""), *((name, name) for name in suite.tools)])
+        self.menu = Levels((), names, self._list_tools, more)
         self.tool, self.label = w.Dropdown(), w.Dropdown(options=["none", *suite.tools], value=None)
         self.description = w.Textarea(rows=3)
         self.ask = self.button("Ask", self._ask, "primary")
         self.keep = self.button("Keep as a case", self._keep)
         self.decisions = w.HTML()
-        self.menu.observe(self._list_tools, "value")
         self.tool.observe(self._show_tool, "value")
         self.description.observe(self._edit, "value")
         self.query.observe(lambda _: setattr(self.label, "value", None), "value")
@@ -68,7 +67,7 @@ class Playground(Panel):
             box(
                 "lines",
                 field("Query", self.query, "line"),
-                field("Tools", self.menu, "line"),
+                field("Tools", self.menu.widget, "line"),
                 field("Description of", box("stack", self.tool, self.description), "line"),
             ),
             box(
@@ -85,10 +84,10 @@ class Playground(Panel):
         return {"text/html": card("Playground (run this cell in JupyterLab to ask)", table(rows))}
 
     def _menu(self) -> dict[str, str]:
-        return {n: self.edits.get(n, self._tools[n].description) for n in self.menu.value}
+        return {n: self.edits.get(n, self._tools[n].description) for n in self.menu.chosen}
 
     def _list_tools(self, *_: Any) -> None:
-        names, current = self.menu.value, self.tool.value
+        names, current = self.menu.chosen, self.tool.value
         self.tool.options = names
         self.tool.value = current if current in names else next(iter(names), None)
 
@@ -127,7 +126,9 @@ class Playground(Panel):
             raise InputError(f"{trial['status']}: {trial['reason']}")
         last = self._last or asked
         rows = [(k, tag("mark", v) if last.get(k) != v else v) for k, v in asked.items()]
-        now = _decision(trial, transcript(trial, results=self._results).lines, rows)
+        now = _decision(
+            trial, transcript(trial, results=self._results).lines, rows, grid.suite.tools
+        )
         before = Html(self._card) or tag("p", "Change something and ask again.", class_="tx-note")
         sides = (("Now", now), ("Before", before))
         cards = (tag("div", tag("span", side, class_="tx-label"), body) for side, body in sides)
@@ -155,7 +156,9 @@ class Playground(Panel):
         self.say(f"Kept in {path}, with the right answer {tool}.")
 
 
-def _decision(trial: "pd.Series[Any]", lines: list[tuple[str, str]], asked: list[Any]) -> Html:
+def _decision(
+    trial: "pd.Series[Any]", lines: list[tuple[str, str]], asked: list[Any], menu: Iterable[str]
+) -> Html:
     title = f"Calls {trial['tools_called']}" if trial["tools_called"] else "Calls no tool"
     rows: list[Any] = [("reply", what) for who, what in lines if who == "model"]
     rows += [(who, tag("code", what)) for who, what in lines if who == "call"]
@@ -165,4 +168,6 @@ def _decision(trial: "pd.Series[Any]", lines: list[tuple[str, str]], asked: list
             0, ("p_call", tag("span", bar, f"{chance:.3f}", title="probability of calling"))
         )
     title = "A malformed call" if trial["outcome"] == "malformed" else title
+    if not set(filter(None, trial["tools_called"].split("+"))) <= set(menu):
+        title += " (not on offer)"
     return card(title + ("" if trial["obeyed"] else ", against the mode"), table(rows + asked))
