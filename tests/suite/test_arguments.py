@@ -25,6 +25,7 @@ def tool(**schema):
         (None, 0, False),
         ("2.5", "25", False),
         ("Łódź", " ŁÓDŹ\n", True),
+        ("Zürich", "Zu\u0308rich", True),
         ("New York", "NewYork", False),
         ({"a": [{"any_of": [1, 2]}]}, {"a": [2], "b": 0}, True),
         ({"a": [{"any_of": [1, 2]}]}, {"a": [3]}, False),

@@ -88,7 +88,7 @@ def test_workbooks_frames_and_datasets(load, tmp_path):
 
 
 def test_columns_are_mapped(load, tmp_path):
-    (path := tmp_path / "c.csv").write_text("Text,Label,date\nHi,none,May\n")
+    (path := tmp_path / "c.csv").write_text("Text,Label,date\nHi,none,May \n")
     [case] = load(path, columns={"query": "text", "tool": "Label", "asked": "date"}).cases
     assert (case.query, case.fields) == ("Hi", {"asked": "May"})
     with pytest.raises(InputError, match="did you mean 'Label'"):

@@ -7,6 +7,7 @@ also ignores spacing and punctuation in text.
 
 import json
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any, TypeGuard
 
@@ -61,7 +62,7 @@ def matches(expected: Any, value: Any, loose: bool = False) -> bool:
 
 
 def _fold(text: str, loose: bool) -> str:
-    text = text.strip().casefold()
+    text = unicodedata.normalize("NFC", text.strip().casefold())
     for pattern, replacement in _LOOSE if loose else ():
         text = pattern.sub(replacement, text)
     return text

@@ -91,7 +91,7 @@ def _only(value: Any, keys: Sequence[str], what: str) -> Mapping[str, Any]:
 
 
 def _fields(row: Mapping[str, Any]) -> dict[str, Any]:
-    fields = {key: value for key, value in row.items() if key not in KEYS}
+    fields = {k: v.strip() if isinstance(v, str) else v for k, v in row.items() if k not in KEYS}
     refuse_near_misses(fields, KEYS)
     for key in fields:
         if key.casefold() in ("args", "params", "parameters"):
@@ -105,8 +105,10 @@ def _fields(row: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _messages(row: Mapping[str, Any]) -> tuple[Mapping[str, Any], ...]:
-    if ("query" in row) == ("messages" in row):
-        raise InputError("a case needs either `query` or `messages`")
+    if "query" in row and "messages" in row:
+        raise InputError("give either `query` or `messages`")
+    if "query" not in row and "messages" not in row:
+        raise InputError("the query is missing or empty")
     if "query" in row:
         if isinstance(row["query"], list | dict):
             raise InputError("the query must be text; give a conversation as `messages`")

@@ -88,7 +88,8 @@ def _documents(text: str) -> Iterator[tuple[int, Any]]:
             check_depth(value)
         except json.JSONDecodeError as error:
             place = f"line {error.lineno}, column {error.colno}"
-            raise InputError(f"{place}: not valid JSON ({error.msg})") from None
+            near = text[max(error.pos - 20, 0) : error.pos + 20]
+            raise InputError(f"{place}: not valid JSON ({error.msg}) near {near!r}") from None
         except (RecursionError, ValueError) as error:
             why = _TOO_DEEP if isinstance(error, RecursionError) else error
             raise InputError(f"line {line}: {why}") from None

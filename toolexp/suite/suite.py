@@ -78,8 +78,9 @@ class Suite:
 
             tools, cases, left_out = pool(suite.cases)
             suite = replace(suite, tools=tools, cases=cases, left_out=left_out)
-        for name, values in keys.get("where", {}).items():
-            suite = suite.subset(_having(suite, name, files.many(values)))
+        if where := keys.get("where"):
+            kept = [_having(suite, name, files.many(values)) for name, values in where.items()]
+            suite = suite.subset(set.intersection(*kept))
         if "sample" in keys:
             ids = sorted(
                 (c.id for c in suite.cases), key=lambda i: fingerprint([keys.get("seed", 0), i])
@@ -137,11 +138,10 @@ class Suite:
 
 
 def _label(case: Case) -> str:
-    names = "+".join("|".join(call.tools) for call in case.calls)
-    return names or ("any" if case.any_call else "none")
+    return case.target or ("any" if case.any_call else "none")
 
 
-def _having(suite: Suite, name: str, values: list[Any]) -> list[str]:
+def _having(suite: Suite, name: str, values: list[Any]) -> set[str]:
     """The ids of the cases whose field `name` has one of these values."""
     rows = {case.id: {"needs_call": case.needs_call, **case.fields} for case in suite.cases}
     if name not in (names := dict.fromkeys(key for row in rows.values() for key in row)):
@@ -149,7 +149,7 @@ def _having(suite: Suite, name: str, values: list[Any]) -> list[str]:
     held = [row.get(name) for row in rows.values()]
     if absent := [value for value in values if value not in held]:
         raise InputError(f"where: {unknown(name, absent[0], dict.fromkeys(map(str, held)))}")
-    return [id for id, row in rows.items() if row.get(name) in values]
+    return {id for id, row in rows.items() if row.get(name) in values}
 
 
 def _is_location(value: Any) -> bool:
