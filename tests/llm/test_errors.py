@@ -38,6 +38,21 @@ def test_a_hang_and_a_reply_broken_off_are_retried():
         assert send(ask(model(server, timeout=0.5))).text == "Whole."
 
 
+@pytest.mark.parametrize(
+    ("message", "text", "calls"),
+    [
+        ({"refusal": "No."}, "No.", []),
+        ({"function_call": {"name": "a", "arguments": "{}"}}, "", [("", "a", "{}")]),
+        ({"tool_calls": [{"id": "1", "type": "function", "function": {}}]}, "", [("1", "", "")]),
+    ],
+)
+def test_unusual_replies_are_not_read_as_empty(message, text, calls):
+    choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": "stop"}
+    with Server(lambda body: Fail(200, {"choices": [choice]})) as server:
+        reply = send(ask(model(server)))
+    assert (reply.text, list(reply.calls)) == (text, calls)
+
+
 @pytest.mark.parametrize("route", MODELS)
 def test_a_cut_off_reply_says_so_even_with_a_call(route):
     with Server(lambda body: Say(calls=[("a", {})], finish="length")) as server:
@@ -109,23 +124,27 @@ def test_an_endpoint_that_stays_silent_stops_the_model():
         assert len(server.requests) <= 8 * 3
 
 
-def test_requests_that_always_fail_do_not_stop_the_others():
+@pytest.mark.parametrize(
+    ("kind", "bad", "expected"),
+    [("failed", 20, 5 * 3 + 15), ("timeout", 2, 2 * 3)],  # after five fail, each gets one attempt
+)
+def test_requests_that_always_fail_do_not_stop_the_others(kind, bad, expected):
     async def transport(request):
         if request.messages[0]["content"] == "Bad":
             attempts.append(request)
-            raise Transient("failed", "503")
+            raise Transient(kind, "no")
         return Reply("Fine.")
 
     async def in_order():
         gateway = Gateway(5, print, transport)
-        for _ in range(20):
+        for _ in range(bad):
             await asyncio.gather(gateway.send(ask(this, "Bad")), return_exceptions=True)
         return await gateway.send(ask(this))
 
     with Server() as server:
         attempts, this = [], model(server, retries=2)
         assert wait(in_order()).text == "Fine."
-    assert len(attempts) == 5 * 3 + 15  # after five have failed, each gets one attempt
+    assert len(attempts) == expected
 
 
 def test_a_request_lost_with_its_worker_is_sent_again_even_without_retries():

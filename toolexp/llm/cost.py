@@ -51,7 +51,7 @@ def estimate(model: Model, requests: Iterable[Request]) -> Estimate:
     for request in requests:
         first = request.menu.digest not in menus
         if first:
-            menus[request.menu.digest] = len(menu_json(request.menu).encode())
+            menus[request.menu.digest] = _bytes(menu_json(request.menu))
         menu, text = menus[request.menu.digest], _size(request)
         characters += menu + text
         settings = request.settings
@@ -70,7 +70,7 @@ def estimate(model: Model, requests: Iterable[Request]) -> Estimate:
 
 def ceiling(request: Request, price: Prices) -> float:
     """The most that a request can cost: no tokeniser makes more than one token of a byte."""
-    tokens = len(menu_json(request.menu).encode()) + _size(request) + _PREAMBLE
+    tokens = _bytes(menu_json(request.menu)) + _size(request) + _PREAMBLE
     dollars = tokens * max(price.input, price.cache_write)
     dollars += request.settings["max_tokens"] * price.output
     return float(dollars) / 1e6 * (2 if tokens > 128_000 else 1)  # long prompts can cost double
@@ -83,4 +83,8 @@ def cacheable(request: Request, price: Prices) -> bool:
 
 def _size(request: Request) -> int:
     sent = [request.messages, request.settings.get("response_format")]
-    return len(json.dumps(sent, ensure_ascii=False).encode(errors="replace"))
+    return _bytes(json.dumps(sent, ensure_ascii=False))
+
+
+def _bytes(text: str) -> int:
+    return len(text.encode(errors="replace"))

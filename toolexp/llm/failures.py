@@ -73,7 +73,7 @@ def classify(error: Exception, message: str, sent: bool) -> Exception:
         return Failure("overflow", reason)
     if "ContentPolicyViolationError" in names or (status == 403 and "moderation" in text):
         return Failure("error", reason)
-    if status in (401, 403):
+    if status in (401, 403) or (not sent and "credentials" in text):
         return Stop(f"its key is missing or was refused ({reason})")
     if status == 404 and "no endpoints found that" in text:  # OpenRouter, for one parameter
         return Failure("unsupported", reason)

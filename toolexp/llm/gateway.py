@@ -19,6 +19,11 @@ Transport = Callable[[Request], Awaitable[Reply]]
 FIRST_DELAY = 0.5
 """Seconds before the first retry, where the server names no delay."""
 _LONGEST_WAIT = 600
+_LASTING = {
+    "limited": "it stays rate limited; set a lower rpm",
+    "timeout": "it keeps timing out; set a longer timeout",
+    "unreachable": "it stays unreachable",
+}
 _FREE = Prices(0, 0, 0, 0)
 
 
@@ -110,9 +115,10 @@ class Gateway:
                 lane.back_off(wait)
             # A server that never answered is probably not there.
             absent = kind == "unreachable" and not lane.replies and 3 <= tries <= lane.unanswered
-            if absent or (tries > retries and lane.unanswered > max(retries, 4)):
-                state = "rate limited" if kind == "limited" else "unreachable"
-                raise Stop(f"it stays {state} ({reason})")
+            # One request that always times out must not keep the rest from running.
+            lasting = tries > retries and lane.given_up >= 2 and lane.unanswered > max(retries, 4)
+            if absent or lasting:
+                raise Stop(f"{_LASTING[kind]} ({reason})")
             # While every request fails, each gets one attempt: some may yet succeed.
             if tries > retries or (kind == "failed" and lane.given_up >= 5):
                 break

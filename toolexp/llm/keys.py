@@ -15,6 +15,7 @@ _VARIABLES = {
     **{provider: (f"{provider.upper()}_API_KEY",) for provider in _PROVIDERS},
     "anthropic": ("ANTHROPIC_API_KEY",),
     "gemini": ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    **dict.fromkeys(["ollama", "ollama_chat"], ("OLLAMA_API_KEY",)),
     "together_ai": ("TOGETHERAI_API_KEY", "TOGETHER_API_KEY", "TOGETHER_AI_API_KEY"),
 }
 
@@ -74,6 +75,6 @@ def route(model: Model) -> str:
     if name := variable(model):
         unset = "" if os.environ.get(name, "").strip() else ", but it is not set"
         return f"{model.label}: the key in {name} goes to {host}{unset}"
-    if key(model) or model.provider.startswith("ollama"):
+    if key(model):
         return f"{model.label}: no key goes to {host}"
     return f"{model.label}: any {model.provider} credentials on this machine go to {host}"

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 from toolexp.errors import InputError, unknown
 from toolexp.local import catalog
@@ -171,7 +170,7 @@ def _endpoint(name: str, table: dict[str, Any]) -> str | None:
         raise InputError(
             "api_base must look like 'http://127.0.0.1:8000/v1', with no password or query"
         )
-    return urlsplit(str(url)).geturl().rstrip("/")
+    return str(url).rstrip("/")
 
 
 def _prices(table: Mapping[str, Any]) -> Prices:

@@ -84,7 +84,7 @@ def _judge(request: Request, reply: Reply) -> tuple[bool | None, str]:
     if reply.malformed:
         return (None if obeys(request, reply) else False), "made a malformed call"
     if not reply.calls:
-        if reply.stop_reason == "length" and not reply.text:
+        if reply.stop_reason == "length" and reply.text.lstrip()[:1] in "<[{":  # no prose yet
             return None, "used up max_tokens before it answered"
         # No tokeniser packs ten characters of JSON into a token.
         unseen = 0 < (reply.input_tokens or 0) < len(menu_json(MENU)) / 10

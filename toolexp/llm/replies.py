@@ -24,11 +24,12 @@ def read(response: Any, raw: str) -> Reply:
     native = str(stated or extras.get("native_finish_reason")).lower()
     if native in _BROKEN:
         raise Transient("failed", f"the server broke off its reply ({native})")
-    calls = message.get("tool_calls", [])
+    legacy = [{"function": message["function_call"]}] if "function_call" in message else []
+    calls = message.get("tool_calls") or legacy
     usage = getattr(response, "usage", None)
     counted = usage if usage and usage.prompt_tokens else None  # litellm fills in zeros
     return Reply(
-        text=message.get("content", ""),
+        text=message.get("content") or message.get("refusal") or "",
         calls=tuple(_call(call) for call in calls),
         stop_reason="length" if native in ("length", "max_tokens") else choice.finish_reason,
         malformed=native.startswith(_MALFORMED),
@@ -38,7 +39,7 @@ def read(response: Any, raw: str) -> Reply:
         output_tokens=counted and counted.completion_tokens,
         cached_tokens=getattr(counted and counted.prompt_tokens_details, "cached_tokens", 0) or 0,
         p_call=extras.get("p_call"),
-        served=original.get("modelVersion") or original.get("model") or response.model or "",
+        served=str(original.get("modelVersion") or original.get("model") or response.model or ""),
     )
 
 

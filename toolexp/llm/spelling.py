@@ -33,10 +33,10 @@ def tool_choice(mode: Mode) -> str | Json:
 def arguments(request: Request) -> Json:
     """Everything is a fresh copy, because litellm edits schemas and messages in place."""
     model = request.model
-    call: Json = {**request.settings, "messages": request.messages}
-    if "response_format" in call:
-        call["response_format"] = strict.response_format(request)
-    call = json.loads(json.dumps(call))
+    asked = {**request.settings, "messages": request.messages}
+    if "response_format" in asked:
+        asked["response_format"] = strict.response_format(request)
+    call: Json = json.loads(json.dumps(asked))
     call.pop("strict", None)
     extra = call.pop("extra_body", {})
     if request.menu.tools:
@@ -55,7 +55,9 @@ def arguments(request: Request) -> Json:
     if model.provider == "openrouter":  # or it may pick a host that ignores a parameter
         pinned = {"require_parameters": True, "allow_fallbacks": False}
         extra["provider"] = pinned | extra.get("provider", {})
-    return call | ({"extra_body": extra} if extra else {})
+    if extra:
+        call["extra_body"] = extra
+    return call
 
 
 def _is_gemini(model: Model) -> bool:
