@@ -20,6 +20,11 @@ TITLES = {
     "n_tools": "Number of tools",
     "cost": "Cost per trial (US$)",
     "latency": "Latency (s)",
+    "quarter": "Target's quarter of the menu",
+    "silent_stale": "Silent stale answers",
+    "right": "Current final answer",
+    "parallel": "Parallel calls in the first reply",
+    "chose_1": "Chose tool 1",
 }
 METHODS = {"rate": "Agresti–Coull", "count": "t", "number": "t"}
 
@@ -66,8 +71,9 @@ def sizes(cells: pd.DataFrame) -> str:
 
 def pooled(trials: pd.DataFrame, shown: Sequence[str]) -> str:
     """Name the factors that a figure averages over."""
-    hidden = [name for name in FACTORS if name not in shown and table.varies(trials, name)]
-    return f" Pooled over {', '.join(hidden)}." if hidden and "arm" not in shown else ""
+    cells, varied = table.count(trials, shown), [n for n in FACTORS if table.varies(trials, n)]
+    hidden = [name for name in varied if table.count(trials, [*shown, name]) > cells]
+    return f" Pooled over {', '.join(hidden)}." if hidden else ""
 
 
 def note(trials: pd.DataFrame, cells: pd.DataFrame, kind: table.Kind, shown: Sequence[str]) -> str:
