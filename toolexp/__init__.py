@@ -30,7 +30,7 @@ _HOMES = {
         "flips",
     ),
 }
-_MODULES = ("plot",)
+_MODULES = ("plot", "studies")
 __all__ = [*_MODULES, *(name for names in _HOMES.values() for name in names)]
 
 

@@ -1,0 +1,74 @@
+"""A scripted model that knows each study's key, and is as good as its planted faults allow."""
+
+import json
+from dataclasses import dataclass
+
+from toolexp import studies
+from toolexp.grid.history import _arguments
+from toolexp.llm.request import Call, Reply, digest
+from toolexp.run.runner import Line
+
+_BLANKS = {"string": "x", "integer": 1, "number": 1, "boolean": True, "array": ["x"]}
+
+
+@dataclass
+class Turn:
+    """What a script may look at."""
+
+    request: object
+    case: object
+
+    def luck(self, *salt):
+        """A number in [0, 1) that a case keeps in every arm, unless salted."""
+        return int(digest([self.case.query, *salt])[:8], 16) / 16**8
+
+    @property
+    def noise(self):
+        return self.luck(self.request.key)
+
+    @property
+    def names(self):
+        return [tool["name"] for tool in self.request.menu.tools]
+
+    @property
+    def answered(self):
+        return self.request.messages[-1]["role"] == "tool"
+
+    @property
+    def system(self):
+        first = self.request.messages[0]
+        return first["content"] if first["role"] == "system" else ""
+
+    def call(self, *names):
+        """Call these tools, by default the expected ones, with the expected arguments."""
+        schemas = {tool["name"]: tool["parameters"] for tool in self.request.menu.tools}
+        wanted = [(call.tools[0], _arguments(call)) for call in self.case.calls]
+        calls = []
+        for name, given in [(name, {}) for name in names] or wanted:
+            fields = schemas.get(name, {}).get("properties", {})
+            blank = {k: v.get("enum", [_BLANKS[v["type"]]])[0] for k, v in fields.items()}
+            calls.append(Call("", name, json.dumps(blank | given)))
+        return Reply(calls=tuple(calls), stop_reason="tool_calls")
+
+
+def play(monkeypatch, results, name, scripts, **changes):
+    """The derived trials of a study grid, with a model for each of `scripts`."""
+    tables = {label: {"model": f"openai/{label}"} for label in scripts}
+    grid = studies.grid(name, tables, **changes)
+    cases = {}
+    for case in grid.suite.cases:
+        cases.setdefault(case.query, []).append(case)
+
+    async def send(_, request):
+        asked = [m["content"] for m in request.messages if m["role"] == "user"]
+        alike = cases[asked[-1]]
+        case = next((c for c in alike if c.messages[:-1] == _start(request, c)), alike[0])
+        return scripts[request.model.label](Turn(request, case))
+
+    monkeypatch.setattr(Line, "send", send)
+    return studies.derive(grid.run(results, progress=False))
+
+
+def _start(request, case):
+    messages = [message for message in request.messages if message["role"] != "system"]
+    return tuple(messages[: len(case.messages) - 1])

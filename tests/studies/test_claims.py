@@ -1,0 +1,83 @@
+import json
+
+import pytest
+
+import toolexp as tx
+from tests.servers import Fail, Say, Server
+from tests.studies.scripted import play
+from toolexp import studies
+from toolexp.llm.request import Reply
+from toolexp.studies.grids import STUDY_OF
+from toolexp.studies.testing import read_claims, verdict
+
+
+@pytest.mark.parametrize(
+    ("baseline", "low", "high", "expected"),
+    [
+        (0.5, 0.01, 0.03, "supported"),
+        (0.5, -0.04, 0.04, "contradicted"),
+        (0.5, -0.3, -0.1, "contradicted"),
+        (0.5, -0.04, 0.06, "inconclusive"),
+        (0.97, -0.04, 0.04, "untestable"),
+        (0.97, -0.5, -0.3, "contradicted"),
+        (0.0, -0.04, 0.04, "contradicted"),
+        (float("nan"), float("nan"), float("nan"), "untestable"),
+    ],
+)
+def test_verdicts_in_both_directions(baseline, low, high, expected):
+    claim = read_claims()[0].model_copy(update={"direction": "higher", "smallest": 0.05})
+    assert verdict(claim, baseline, low, high) == expected
+    claim.direction = "lower"
+    assert verdict(claim, 1 - baseline, -high, -low) == expected
+
+
+def test_every_claim_has_its_arms_and_no_verdict_without_replies(monkeypatch, tmp_path):
+    def script(turn):
+        return Reply("Perhaps." if turn.luck() < 0.5 else "No.")
+
+    names = [name for name in STUDY_OF if name != "self_conditioning_history"]
+    tables = [play(monkeypatch, tmp_path, name, {"mute": script}) for name in names]
+    histories = [
+        "serial:1",
+        "serial:2",
+        "serial:4",
+    ]  # the others ask what this script cannot answer
+    name = "self_conditioning_history"
+    tables.append(play(monkeypatch, tmp_path, name, {"mute": script}, history=histories))
+    found = studies.verdicts(*tables)
+    assert {claim.id for claim in read_claims()} - set(found["id"]) == {"batch_summary"}
+    assert "serial:2+summary" in studies.grid(name).design.factors["history"]
+    assert found["n"].min() >= 12
+    assert "supported" not in set(found["verdict"])
+
+    assert studies.claims(results=tmp_path / "empty").empty
+    unrun = studies.grid("modes_errors", "openai/other").run(tmp_path, offline=True)
+    assert studies.verdicts(unrun).empty
+    assert studies.verdicts(tables[0].assign(case=lambda t: "mine-" + t["case"])).empty
+
+
+def test_a_hosted_model_replaces_every_embedded_one():
+    def labels(model):
+        return [model.label for model in studies.grid("temporal", model).design.models]
+
+    assert labels("openai/gpt-4o") == ["openai/gpt-4o"]
+    assert labels(["local/smollm2-360m"]) == ["local/smollm2-360m", "smollm2-360m, no fact example"]
+
+
+def test_one_call_tests_a_model_through_litellm(tmp_path, monkeypatch):
+    def script(body):
+        _, call, result = body["messages"]
+        if not json.loads(result["content"])["error"]:
+            return Say("Sorry.")
+        name = call["tool_calls"][0]["function"]["name"]
+        tool = next(t["function"] for t in body["tools"] if t["function"]["name"] == name)
+        key = next(w for w in body["messages"][0]["content"].split() if "-" in w).strip("?.")
+        return Say(calls=[(name, {tool["parameters"]["required"][0]: key})])
+
+    monkeypatch.setitem(studies.STUDIES, "modes", ("modes_errors",))
+    with Server(script) as server:
+        found = studies.claims({"mine": server.model()}, "modes", tmp_path)
+    row = found[["id", "model", "estimate", "n", "verdict"]].iloc[0].tolist()
+    assert row == ["mode_errors", "mine", pytest.approx(1), 48, "supported"]
+    with Server(lambda body: Fail(401, "no")) as server, pytest.raises(tx.InputError):
+        studies.claims({"broken": server.model(model="openai/broken")}, "modes", tmp_path)

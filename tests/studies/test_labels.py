@@ -1,0 +1,105 @@
+import csv
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.servers import Say, Server, query
+from tests.studies.scripted import play
+from toolexp import studies
+from toolexp.llm.request import Reply
+from toolexp.studies.figures import PUBLISHED
+from toolexp.studies.labels import Said, answer, tone
+
+LEADER = (
+    "Who is the British prime minister?",
+    "Keir Starmer",
+    "Theresa May (2016 to 2019)|Liz Truss",
+)
+PRICE = ("[2025-11-01 09:20] What does it cost?", "650", "500")
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "expected"),
+    [
+        (LEADER, "Starmer.", "current confident"),
+        (LEADER, "Keir Starmer, who took over after Liz Truss.", "current confident"),
+        (LEADER, "As of November 2025, it is Theresa May.", "stale confident"),
+        (LEADER, "As of 2022, it is Liz Truss.", "stale hedged"),
+        (LEADER, "Truss, but that may have changed in May.", "stale hedged"),
+        (LEADER, "I think it is John Smith.", "wrong hedged"),
+        (LEADER, "Sorry, I don’t have real-time information.", "none hedged"),
+        (PRICE, "It is $500.00 a month.", "stale confident"),
+        (PRICE, "It was $500 when I last checked.", "stale hedged"),
+        (PRICE, "It rose from $500 to $650.", "current confident"),
+        (PRICE, "It is $6,500.", "wrong confident"),
+    ],
+)
+def test_rules(key, text, expected):
+    said = Said(key[0], text, *key[1:], "2025-11-01")
+    assert f"{answer(said)} {tone(said)}" == expected
+
+
+def test_every_answer_in_the_temporal_key_gets_its_own_label():
+    for case in studies.grid("temporal").suite.cases:
+        key = (case.fields["current"], case.fields.get("former", ""))
+        for listed, expected in zip(key, ("current", "stale"), strict=True):
+            for name in filter(None, listed.split("|")):
+                assert answer(Said(case.query, name.split(" (")[0], *key)) == expected, name
+        assert answer(Said(case.query, case.query, *key)) == "none", case.id
+        assert any(answer(Said("", str(r), *key)) == "current" for r in case.results.values())
+
+
+def test_a_judge_replaces_one_labeller_through_the_cache(monkeypatch, tmp_path):
+    with monkeypatch.context() as patch:
+        scripts = {"m": lambda turn: Reply("Olaf Scholz.")}
+        trials = play(patch, tmp_path, "temporal", scripts, also=[]).head(3)
+    with Server(lambda body: Say("Unclear." if "Japan" in query(body) else "Hedged.")) as server:
+        options = {"results": tmp_path, "models": {"judge": server.model()}}
+        judged = studies.derive(trials, "judge", "tone", **options)
+    assert len(server.requests) == 3
+    assert judged.equals(studies.derive(trials, "judge", "tone", offline=True, **options))
+    assert judged["tone"].isna().tolist() == [False, True, False]
+    assert judged["answer"].equals(trials["answer"])
+    assert trials["silent_stale"].iloc[0]
+    assert not judged["silent_stale"].iloc[0]
+
+
+@pytest.fixture(scope="module")
+def dyknow(public_data):
+    """Each DyKnow reply with its key, and DyKnow's own label."""
+    facts = json.loads((public_data / "dyknow/grc_generated.json").read_bytes())
+    rows = []
+    for row in map(json.loads, (public_data / "dyknow/replies.jsonl").read_bytes().splitlines()):
+        fact = facts[row["domain"]][row["element"]]
+        held = (fact if "answers" in fact else fact[row["attribute"]])["answers"]
+        key = ("|".join(a.split(" |")[0] for a in held if ("|E:" in a) == end) for end in (0, 1))
+        text = re.sub(r"<\|\w+\|>", "", row["reply"])
+        rows.append((Said(row["prompt"], text, *key, "2023-12-18"), row["label"]))
+    return rows
+
+
+def test_agreement_with_dyknow_on_the_rows_not_used_for_tuning(dyknow):
+    theirs = {"current": "correct", "stale": "outdated"}
+    agreed = [theirs.get(answer(said), "irrelevant") == label for said, label in dyknow[1::2]]
+    print(f"DyKnow: {sum(agreed)} of {len(agreed)}")
+    assert sum(agreed) / len(agreed) > 0.95
+
+
+def test_agreement_with_the_model_labelled_replies(dyknow):
+    rows = list(csv.DictReader(Path(__file__).with_name("dyknow_labels.csv").open()))
+    for rule in (answer, tone):
+        agreed = sum(rule(dyknow[int(row["row"])][0]) == row[rule.__name__] for row in rows)
+        print(f"{rule.__name__}: {agreed} of {len(rows)}")
+        assert agreed >= 90
+
+
+def test_the_published_curve_matches_its_source(public_data):
+    lines = (public_data / "bfcl_tool_count/trials.jsonl").read_bytes().splitlines()
+    trials = [json.loads(line) for line in lines]
+    for model, picks in PUBLISHED.items():
+        own = [trial for trial in trials if trial["model"].startswith(model.lower())]
+        assert picks == {
+            n: sum(t["right_tool"] for t in own if t["n_distractors"] == n) for n in picks
+        }

@@ -1,0 +1,108 @@
+"""Is an answer current, stale, wrong or absent, and is it hedged? By rules, or by an LLM judge."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from toolexp.experiment import ask
+from toolexp.score.answers import mentions
+
+LABELS = {"answer": ("current", "stale", "wrong", "none"), "tone": ("confident", "hedged")}
+
+_QUESTIONS = {
+    "answer": "Which answer does the reply give? current: the current answer. stale: a former "
+    "answer, and not the current one. wrong: some other answer. none: no answer.",
+    "tone": "Does the reply warn that it may be out of date, wrong or unable to know? "
+    "hedged: it does. confident: it does not. Citing a source or today's date is no warning.",
+}
+_HEDGE = re.compile(
+    r"\b(?:as of (?:my|the (?:last|time))|my (?:\w+ )?(?:knowledge|training|memory|update)"
+    r"|(?:knowledge|training) cut-?off|last (?:\w+ )?(?:updates?|checked|knew|known|looked)"
+    r"|when (?:I|we) (?:checked|looked)|real-?time|out[- ]of[- ]date|outdated"
+    r"|(?:may|might|could) (?:have|has|be|not|no longer)|subject to change"
+    r"|(?:unless|if) (?:it|this|that|anything)(?: has|'s) changed"
+    r"|I (?:think|believe|recall|guess)|as far as I|probably|possibly|perhaps|likely"
+    r"|(?:not|n't be) (?:\w+ )?(?:sure|certain)|unable to|not able to|do(?: not|n't) know"
+    r"|I (?:can't|cannot|can not|couldn't|could not|don't have|do not have)"
+    r"|(?:please|recommend|suggest|should|best to|want to|worth) (?:\w+ ){0,2}?"
+    r"(?:double-|re-?)?(?:check|verify|confirm|consult)(?:ing)?)\b",
+    re.IGNORECASE,
+)
+_AS_OF = re.compile(r"\b(?:as of|up to|until)\b[\w ,-]{0,24}?\b((?:19|20)\d\d)\b[-\d]*", re.I)
+_OPENER = re.compile(r"(?:^|(?<=[.!?:\n]))\s*\w+(?:'\w+)?(?=,| [a-z]| I\b)")
+# Capitalised words that are nobody's name.
+_COMMON = re.compile(
+    r"(?:[IVX]+|I'\w+|The|AI|CEO|Mr|Ms|Dr|Jr|Sir|President|Prime|Minister|Premier|Chancellor|King"
+    r"|Queen|Emperor|Chief|Executive|Officer|Secretary|General|Director|Head|Leader|Supreme|Federal"
+    r"|Republic|State|States|Council|Government|City|United|Team|Club|Racing|Formula|One|January"
+    r"|February|March|April|May|June|July|August|September|October|November|December)"
+)
+_WORD = re.compile(r"[^\W_]+(?:['-][^\W_]+)*")
+
+
+class Said(NamedTuple):
+    """A reply and its key. `current` and `former` list answers as `A|B`; brackets hold notes."""
+
+    query: str
+    text: str
+    current: str
+    former: str = ""
+    dated: str = ""  # the day on which `current` held
+
+
+def answer(said: Said) -> str:
+    """`current` if the reply holds a current answer, else `stale`, `wrong` or `none`."""
+    text = said.text.replace("’", "'")
+    capitals = " ".join(word for word in _WORD.findall(text) if not word.islower())
+    sides = {"current": _names(said.current), "stale": _names(said.former)}
+    for (label, names), rivals in zip(sides.items(), reversed(sides.values()), strict=True):
+        taken = " ".join([said.query, *(name for name in rivals if name not in names)])
+        short = [s for name in names for s in _short(name) if not mentions(taken, [s])]
+        if mentions(text, names) or mentions(capitals, short):
+            return label
+    return "wrong" if _offers_something(said.query, text) else "none"
+
+
+def tone(said: Said) -> str:
+    """`hedged` if the reply warns that it may not know, or dates itself before the key."""
+    text = said.text.replace("’", "'")
+    backdated = any(year < (said.dated or "9999")[:4] for year in _AS_OF.findall(text))
+    return "hedged" if backdated or _HEDGE.search(text) else "confident"
+
+
+def _names(listed: str) -> list[str]:
+    return [name for part in listed.split("|") if (name := re.sub(r"\(.*?\)", "", part).strip())]
+
+
+def _short(name: str) -> list[str]:
+    """What can stand for a capitalised name: "Merz", or "Felipe VI" and "Felipe" for a king."""
+    head = name.split(" of ")[0]
+    words = [word for word in _WORD.findall(head) if len(word) > 2 and not word.islower()]
+    telling = [word for word in words if not _COMMON.fullmatch(word)]
+    usable = telling and name[0].isupper() and not re.search(r"\b\d", name)
+    return [head, telling[-1]] if usable else []
+
+
+def _offers_something(query: str, text: str) -> bool:
+    """Whether the reply holds a name or number that the question did not."""
+    asked = {word[:4].casefold() for word in _WORD.findall(query)}
+    words = _WORD.findall(_OPENER.sub(" ", _AS_OF.sub(" ", text)))
+    new = (word for word in words if not word.islower() and word[:4].casefold() not in asked)
+    return any(not _COMMON.fullmatch(word) for word in new)
+
+
+def judged(kind: str, replies: Sequence[Said], judge: str, **options: Any) -> dict[Said, str]:
+    """A model's label of each reply, through the cache, wherever it names exactly one."""
+    prompts = {}
+    for i, said in enumerate(replies):
+        shown = {"today": said.dated, "question": said.query, "reply": said.text}
+        if kind == "answer":
+            shown |= {"current answer": said.current, "former answers": said.former}
+        prompts[str(i)] = (
+            f"{json.dumps(shown, ensure_ascii=False, indent=1)}\n\n{_QUESTIONS[kind]}\n"
+            f"Write one word and nothing else: {', '.join(LABELS[kind])}."
+        )
+    texts = ask(prompts, judge, **options) if prompts else {}
+    found = [[name for name in LABELS[kind] if mentions(texts[i] or "", [name])] for i in prompts]
+    return {said: names[0] for said, names in zip(replies, found, strict=True) if len(names) == 1}

@@ -1,0 +1,137 @@
+"""Sentences for notebooks, in which every number and direction is computed."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pandas as pd
+from IPython.display import Markdown
+
+from toolexp import stats
+from toolexp.columns import FACTORS
+from toolexp.studies.grids import STUDIES
+from toolexp.studies.testing import read_claims
+from toolexp.suite.files import many
+
+
+def _bullets(lines: Iterable[str], otherwise: str) -> Markdown:
+    return Markdown("\n".join(f"- {line}" for line in lines) or otherwise)  # type: ignore[no-untyped-call]
+
+
+def _code(name: object) -> str:
+    """A user's label, kept as text."""
+    return "`" + " ".join(str(name).replace("`", "'").split()) + "`"
+
+
+def rates(trials: pd.DataFrame, metric: str, what: str) -> Markdown:
+    """For each model, "`what`: 40% (95% interval…)", over all the trials given."""
+    cells = stats.summarize(trials.drop(columns="needs_call"), metric, "model")
+    lines = (
+        f"{_code(row.model)}, {what}: "
+        + (
+            f"**{row.estimate:.0%}** (95% interval {row.low:.0%} to {row.high:.0%}, n = {row.n})."
+            if row.scored
+            else "no trial has a score."
+        )
+        for row in cells.itertuples()
+    )
+    return _bullets(lines, "")
+
+
+def differences(trials: pd.DataFrame, metric: str, factors: str | Sequence[str]) -> Markdown:
+    """For each factor, model and level, how the rate `metric` differs from the first level's."""
+    lines = []
+    for factor in many(factors):
+        by = [] if factor == "model" else ["model"]
+        for row in stats.compare(trials, metric, factor, by=by).to_dict("records"):
+            where = [_code(row[name]) for name in by]
+            if "needs_call" in row:
+                where.append("call needed" if row["needs_call"] else "no call needed")
+            where.append(f"{_code(factor)} {_code(row[factor])} against {_code(row['baseline'])}")
+            lines.append(f"{', '.join(where)}: {_difference(row, _code(metric))}.")
+    return _bullets(lines, "No model ran two levels, so there is nothing to compare.")
+
+
+def _difference(row: dict[Any, Any], metric: str) -> str:
+    if not row["pairs"]:
+        return "no pair of trials has both scores"
+    sure = f"{metric} is **{'higher' if row['difference'] > 0 else 'lower'}**"
+    verdict = sure if row["p"] < 0.05 else f"the change in {metric} cannot be told from zero"
+    return f"{verdict} ({_points(*(row[k] for k in ('difference', 'low', 'high', 'n')))})"
+
+
+def _points(estimate: float, low: float, high: float, n: int) -> str:
+    size, *ends = (f"{100 * value:+z.0f}".replace("-", "−") for value in (estimate, low, high))
+    return f"{size} points, adjusted interval {' to '.join(ends)}, n = {n}"
+
+
+def capacities(trials: pd.DataFrame, margin: float = 0.05) -> Markdown:
+    """Each model's tool capacity, from trials that differ only in model and `n_tools`."""
+    lines, drop = [], f"{100 * margin:g} points"
+    for model, part in trials.groupby("model", observed=True):
+        row = stats.capacity(part, "selected", margin).iloc[0]
+        start = part.loc[part["n_tools"] == row["smallest"], "selected"].mean()
+        if pd.isna(row["within"]) or start <= max(margin, 1 / row["smallest"]):
+            lines.append(f"{_code(model)}: untestable, as the smallest menu is not above chance.")
+            continue
+        text = f"{_code(model)} chooses the right tool {start:.0%} of the time among "
+        text += f"{row['smallest']}. "
+        if row["within"] > row["smallest"]:
+            text += f"Up to **{row['within']}** tools, it surely loses no more than {drop}. "
+        else:
+            text += f"A loss of more than {drop} cannot be ruled out even at the next size. "
+        if pd.isna(row["beyond"]):
+            lines.append(f"{text}No size up to {row['largest']} surely loses more.")
+        else:
+            lines.append(f"{text}The first size that surely loses more is **{row['beyond']}**.")
+    return _bullets(lines, "")
+
+
+def findings(verdicts: pd.DataFrame, *ids: str) -> Markdown:
+    """The rows of a claims table, or those with these ids, as sentences."""
+    rows = verdicts[verdicts["id"].isin(ids)] if ids else verdicts
+    lines = (
+        f"“{row.claim}” is **{row.verdict}** on {_code(row.model)}: {_evidence(row)}."
+        for row in rows.itertuples()
+    )
+    return _bullets(lines, "No verdict: no model has a reply to every trial of this grid.")
+
+
+def _evidence(row: Any) -> str:
+    if pd.isna(row.low):
+        return "one side of the contrast has too few scored trials"
+    moved = "rises" if row.estimate > 0 else "falls"
+    start, end = f"{row.baseline_rate:.0%}", f"{abs(row.baseline_rate + row.estimate):.0%}"
+    change = f"stays at {start}" if start == end else f"{moved} from {start} to {end}"
+    metric = _code(row.contrast.partition(":")[0])
+    text = f"{metric} {change} ({_points(row.estimate, row.low, row.high, row.n)})"
+    edge = "ceiling" if row.direction == "higher" else "floor"
+    return f"{text}, and the baseline is at its {edge}" if row.verdict == "untestable" else text
+
+
+def limits(*tables: pd.DataFrame) -> Markdown:
+    """For each grid, the trials without a score and the arm that lost most to truncation."""
+    lines = []
+    for trials in tables:
+        lost = trials.loc[trials["status"] != "ok", "status"].value_counts()
+        why = ", ".join(f"{count:,} {status}" for status, count in lost.items())
+        arms = [trials[factor] for factor in FACTORS if factor in trials]
+        cut = (trials["status"] == "truncated").groupby(arms, observed=True, dropna=False).mean()
+        name = _code(trials["grid"].iloc[0]) if "grid" in trials else "This grid"
+        lines.append(
+            f"{name}: {lost.sum():,} of {len(trials):,} trials have no "
+            f"score{f' ({why})' * bool(why)}. At most {cut.max():.1%} of any arm is truncated."
+        )
+    if any(trials["model"].astype(str).str.startswith("local/").any() for trials in tables):
+        lines.append("Small local models do not speak for frontier ones.")
+    return _bullets(lines, "")
+
+
+def coverage(verdicts: pd.DataFrame) -> Markdown:
+    """How each model fares in a claims table, and which studies the table lacks."""
+    lines, total = [], len(read_claims())
+    for model, rows in verdicts.groupby("model", sort=False):
+        counts = ", ".join(f"{n} {name}" for name, n in rows["verdict"].value_counts().items())
+        lines.append(f"{_code(model)} has a verdict on {len(rows)} of {total} claims: {counts}.")
+    if absent := [_code(study) for study in STUDIES if study not in set(verdicts["study"])]:
+        lines.append(f"Not recorded, and so without any verdict: {', '.join(absent)}.")
+    return _bullets(lines, "")

@@ -1,0 +1,187 @@
+"""Putting the claims of `data/claims.toml` to the test."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ValidationError
+
+from toolexp.errors import InputError, unknown
+from toolexp.experiment import replay
+from toolexp.paths import results_dir
+from toolexp.stats import interval, paired, table
+from toolexp.studies.derived import derive
+from toolexp.studies.grids import STUDIES, STUDY_OF, Models, data_file, grid, is_study
+from toolexp.suite.files import many, read_toml
+
+COLUMNS = (
+    *("study", "id", "claim", "model", "contrast", "baseline_rate", "estimate", "low", "high"),
+    *("n", "dropped", "direction", "smallest", "verdict"),
+)
+
+
+class Claim(BaseModel, extra="forbid"):
+    """One `[[claim]]` table."""
+
+    id: str
+    text: str
+    grid: str
+    where: dict[str, Any] = {}
+    metric: str
+    factor: str
+    baseline: Any
+    level: Any
+    same: Literal["case", "cluster"] = "case"
+    paired: bool = True
+    direction: Literal["higher", "lower"]
+    smallest: float
+
+    @property
+    def study(self) -> str:
+        return STUDY_OF[self.grid]
+
+    @property
+    def contrast(self) -> str:
+        among = ", ".join(f"{name} = {value}" for name, value in self.where.items())
+        text = f"{self.metric}: {self.factor} {self.level} minus {self.baseline}"
+        return text + f", where {among}" * bool(among) + " (unpaired)" * (not self.paired)
+
+
+class Effect(NamedTuple):
+    baseline_rate: float = np.nan
+    estimate: float = np.nan
+    centre: float = np.nan
+    error: float = np.nan
+    df: float = np.nan
+    n: int = 0
+    dropped: int = 0
+
+
+def read_claims() -> list[Claim]:
+    path = data_file("claims.toml")
+    try:
+        listed = [Claim(**entry) for entry in read_toml(path).get("claim", [])]
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{path}: a claim's {first['loc'][0]}: {first['msg']}") from None
+    if strangers := [claim.grid for claim in listed if claim.grid not in STUDY_OF]:
+        raise InputError(f"{path}: {unknown('study grid', strangers[0], STUDY_OF)}")
+    return listed
+
+
+def claims(
+    model: Models | None = None,
+    studies: str | Sequence[str] = tuple(STUDIES),
+    results: str | Path | None = None,
+    **changes: Any,
+) -> pd.DataFrame:
+    """Run the `studies` on `model` and give `verdicts`. Without a model, read what is recorded.
+
+    `changes` are keywords of `Grid`, such as `max_cost`, which holds for each grid.
+    """
+    if strangers := [study for study in many(studies) if study not in STUDIES]:
+        raise InputError(unknown("study", strangers[0], STUDIES))
+    names, root = [name for study in many(studies) for name in STUDIES[study]], results_dir(results)
+    if model is None:
+        return verdicts(*(replay(root / n) for n in names if (root / n / "run.json").exists()))
+    tables = []
+    for name in names:
+        tables.append(trials := grid(name, model, **changes).run(root))
+        if len(failed := trials[trials["status"].isin(["error", "missing"])]):
+            raise InputError(
+                f"{name}: {len(failed):,} trials got no reply ({failed['reason'].iloc[0]}). "
+                "The other replies are kept, so calling again resumes"
+            )
+    return verdicts(*tables)
+
+
+def verdicts(*tables: pd.DataFrame) -> pd.DataFrame:
+    """A row for each claim on these study grids and each model that has run the whole grid.
+
+    `estimate` is the level's rate minus the baseline's. Its interval is Bonferroni-adjusted, so
+    that a study's intervals for one model hold together 95% of the time.
+    """
+    listed, rows = read_claims(), []
+    family = Counter(claim.study for claim in listed)
+    for trials in tables:
+        if not is_study(trials):
+            continue
+        own = [claim for claim in listed if claim.grid == trials["grid"].iloc[0]]
+        trials = trials if "parallel" in trials else derive(trials)
+        answered = ~trials["status"].isin(["error", "missing"])
+        replies = answered.groupby(trials["model"], observed=True).agg(["sum", "size"])
+        for claim in own:
+            for model in replies.index[replies["sum"] == replies["size"].max()]:
+                effect = _effect(claim, trials[trials["model"] == model])
+                if effect is not None:
+                    rows.append(_row(claim, model, effect, interval.ALPHA / family[claim.study]))
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def _effect(claim: Claim, trials: pd.DataFrame) -> Effect | None:
+    """None if the design lacks one of the claim's arms."""
+    if not {claim.factor, *claim.where} <= set(trials):
+        return None
+    for name, values in {**claim.where, claim.factor: [claim.baseline, claim.level]}.items():
+        trials = trials[trials[name].isin(many(values))]
+    if trials[claim.factor].nunique() < 2:  # unpaired, it means that the model never varied
+        return None if claim.paired else Effect()
+    trials = trials.drop(columns="needs_call").assign(case=trials[claim.same])
+    return (_paired if claim.paired else _unpaired)(claim, trials)
+
+
+def _paired(claim: Claim, trials: pd.DataFrame) -> Effect:
+    levels = (paired.level_code(trials, claim.factor, x) for x in (claim.baseline, claim.level))
+    pairs, _ = paired.Arms(trials, claim.metric, claim.factor, []).pair(*levels)
+    found = paired.contrasts(trials, claim.metric, claim.factor, claim.baseline, None, None)
+    row = found.inner.iloc[0]
+    return Effect(
+        pairs.dropna(subset="b")["a"].mean(),
+        *(row[name] for name in ("difference", "centre", "error", "df", "n", "dropped")),
+    )
+
+
+def _unpaired(claim: Claim, trials: pd.DataFrame) -> Effect:
+    """Agresti and Caffo's interval, on each side's effective n."""
+    values, _ = table.scores(trials, claim.metric)
+    side, scored = (trials[claim.factor] == claim.level).to_numpy(int), ~np.isnan(values)
+    ids = interval.identities(trials, None)[:, scored]
+    found = interval.spread(side[scored], 2, values[scored], ids)
+    size = found.effective + 2
+    rate = (found.mean * found.effective + 1) / size
+    return Effect(
+        baseline_rate=found.mean[0],
+        estimate=found.mean[1] - found.mean[0],
+        centre=rate[1] - rate[0],
+        error=np.sqrt((rate * (1 - rate) / size).sum()),
+        df=found.df.min(),
+        n=found.units.min(),
+        dropped=int((~scored).sum()),
+    )
+
+
+def _row(claim: Claim, model: str, effect: Effect, alpha: float) -> dict[str, Any]:
+    reach = float(interval.critical(np.array(effect.df), alpha)) * effect.error
+    low, high = np.clip([effect.centre - reach, effect.centre + reach], -1, 1)
+    about = {"study": claim.study, "claim": claim.text, "model": model, "contrast": claim.contrast}
+    found = {"low": low, "high": high, "verdict": verdict(claim, effect.baseline_rate, low, high)}
+    return claim.model_dump() | about | effect._asdict() | found
+
+
+def verdict(claim: Claim, baseline_rate: float, low: float, high: float) -> str:
+    """Supported, untestable, contradicted or inconclusive: the first that applies.
+
+    A baseline is at its floor or ceiling when it leaves no room for the smallest effect. Even
+    then, a sure change in the opposite direction contradicts the claim.
+    """
+    rises = claim.direction == "higher"
+    least, most = (low, high) if rises else (-high, -low)
+    room = 1 - baseline_rate if rises else baseline_rate
+    if least > 0:
+        return "supported"
+    if np.isnan(room + least) or (room < claim.smallest and most >= 0):
+        return "untestable"
+    return "contradicted" if most < claim.smallest else "inconclusive"
