@@ -5,16 +5,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from toolexp.suite.arguments import mismatch
-from toolexp.suite.types import Case
+from toolexp.suite.files import many
+from toolexp.suite.types import Case, has_rules
 
 
 def fixed_result(case: Case, name: str, arguments: Mapping[str, Any]) -> str:
     """What the case says that a call returns. A tool that it leaves out just succeeds."""
     result = case.results.get(name, {"status": "ok"})
-    if not (isinstance(result, Mapping) and "when" in result):
+    if not has_rules(result):
         return as_text(result)
-    for rule in result["when"]:
-        if not mismatch(rule.get("arguments"), arguments):
+    for rule in many(result["when"]):
+        if not mismatch(rule["arguments"], arguments):
             return as_text(rule["result"])
     if "otherwise" in result:
         return as_text(result["otherwise"])

@@ -12,7 +12,7 @@ from toolexp.suite.files import Placed, at, many
 from toolexp.suite.rows import KEYS
 from toolexp.suite.schema import violation
 from toolexp.suite.tools import read_tools, refuse_near_misses
-from toolexp.suite.types import Case, Expected, Tool
+from toolexp.suite.types import Case, Expected, Tool, has_rules
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 _TAKEN = frozenset((*FACTORS, *DESIGN, *MEASURES))
@@ -191,10 +191,7 @@ def _results(given: Any, tools: Mapping[str, Tool]) -> dict[str, Any]:
         raise InputError("`results` must map tool names to what they return")
     results = {_name(name, tools): result for name, result in given.items()}
     for name, result in results.items():
-        # A tool may well return {"when": "tomorrow"}; only a list there makes rules.
-        if isinstance(result, Mapping) and (
-            "otherwise" in result or isinstance(result.get("when"), list)
-        ):
+        if has_rules(result):
             with at(f"results of {name!r}"):
                 for rule in many(_only(result, ("when", "otherwise"), "a set of rules")["when"]):
                     if "result" not in _only(rule, ("arguments", "result"), "a rule"):

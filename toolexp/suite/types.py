@@ -53,3 +53,10 @@ class Case:
         """The last thing that the user said."""
         said = (m["content"] for m in reversed(self.messages) if m["role"] == "user")
         return str(next(said, ""))
+
+
+def has_rules(result: Any) -> bool:
+    """Whether a case's result depends on the arguments. {"when": "tomorrow"} is a plain one."""
+    if not isinstance(result, Mapping):
+        return False
+    return "otherwise" in result or isinstance(result.get("when"), list)
