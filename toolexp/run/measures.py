@@ -82,7 +82,7 @@ def _replies(episode: Episode) -> dict[str, Any]:
         "host": last.host,
         "date": last.date,
         "losses": steps[0].reply.losses or None,
-        **{name: _total(paid, name) for name in _SUMMED},
+        **{n: _total(paid, n) if len(paid) > 1 else getattr(last, n) for n in _SUMMED},
     }
 
 
