@@ -62,6 +62,7 @@ def test_schedules_share_their_first_step_and_the_cap_holds(tmp_path):
         ([calls(PRICE), calls(MULTIPLY), Say("It is 128.5")], 4, "correct", False),
         ([calls(PRICE, MULTIPLY), DONE], 4, "early_call", True),
         ([calls(MULTIPLY), calls(PRICE), DONE], 4, "early_call", True),
+        ([calls(PRICE, MULTIPLY), calls(MULTIPLY), DONE], 4, "early_call", True),
         ([calls(PRICE), DONE], 4, "missing_call", True),
         ([calls(PRICE), calls(MULTIPLY)], 2, "correct", False),
         ([calls(PRICE)], 1, "correct", None),

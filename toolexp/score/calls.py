@@ -84,13 +84,15 @@ def _choice(case: Case, calls: Sequence[Made], max_steps: int) -> Verdict:
     extra = [call.name for j, call in enumerate(calls) if j not in pairs.values()]
     if lacking and extra:
         return Verdict("wrong_tool", False, f"{extra[0]} was called in place of {lacking[0]}")
+    matched = [(case.calls[i], calls[j]) for i, j in pairs.items()]
+    for call in calls:
+        roles = [expected for expected, made in matched if made is call]
+        roles = roles or [expected for expected in case.calls if call.name in expected.tools]
+        if roles and all(needed := [_awaited(case, role, call, calls) for role in roles]):
+            why = f"{call.name} was called before the result of {needed[0]} was known"
+            return Verdict("early_call", not (lacking or extra), why)
     if extra:
         return Verdict("extra_call", False, f"a call to {extra[0]} was one too many")
-    matched = [(case.calls[i], calls[j]) for i, j in pairs.items()]
-    for expected, call in matched:
-        if needed := _awaited(case, expected, call, calls):
-            why = f"{call.name} was called before the result of {needed} was known"
-            return Verdict("early_call", not lacking, why)
     if lacking:
         return Verdict("missing_call", False, f"a call to {lacking[0]} was also needed")
     return _details(matched)
