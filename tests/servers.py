@@ -9,6 +9,7 @@ with Server(lambda body: Say(calls=[("get_weather", {"city": "Oslo"})])) as serv
 import json
 import socket
 import struct
+import sys
 import threading
 import time
 from dataclasses import dataclass, field
@@ -130,6 +131,10 @@ def query(body):
 class _Http(ThreadingHTTPServer):
     request_queue_size = 256
 
+    def handle_error(self, *args):
+        if not isinstance(sys.exception(), ConnectionError):  # a client that gave up is no news
+            super().handle_error(*args)
+
 
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
@@ -140,8 +145,6 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.owner.connections.add(self.connection)
         try:
             super().handle()
-        except ConnectionError:
-            pass
         finally:
             self.server.owner.connections.discard(self.connection)
 
