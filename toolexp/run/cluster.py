@@ -28,7 +28,7 @@ from toolexp.run.runner import STREAM
 
 PATIENCE = 60
 """Seconds to wait for a worker while the cluster has none."""
-_POLL = 0.25
+_POLL = 0.5
 
 
 def _dask() -> Any:
@@ -133,6 +133,8 @@ class Cluster:
             if time.monotonic() > self._last_seen + PATIENCE:
                 raise Stop(f"the cluster has had no worker for {PATIENCE} s")
             await asyncio.sleep(_POLL)
+        for worker in workers:  # so that all load litellm at once
+            worker.start()
         return await workers[STREAM.get() % len(workers)].call(name, request)
 
 
@@ -146,10 +148,15 @@ class _Worker:
     def __init__(self, client: Any, address: str, notify: Callable[[str], None]) -> None:
         self._client, self._address, self._notify = client, address, notify
         self.gone = asyncio.Future[None]()
+        self._made: Any = None
         self._desk: Any = None
         self._starting = asyncio.Lock()
         self._models: set[str] = set()
         self._menus: set[str] = set()
+
+    def start(self) -> None:
+        if self._made is None:
+            self._made = self._client.submit(Desk, actor=True, pure=False, workers=[self._address])
 
     async def call(self, name: str, request: Request) -> Any:
         work = asyncio.create_task(self._call(name, request))
@@ -177,10 +184,9 @@ class _Worker:
     async def _introduce(self, model: Model) -> None:
         async with self._starting:
             if self._desk is None:
-                made = self._client.submit(Desk, actor=True, pure=False, workers=[self._address])
-                await made
+                await self._made
                 with self._client.as_current():  # an actor binds to the current client
-                    self._desk = _dask().Actor(Desk, self._address, made.key)
+                    self._desk = _dask().Actor(Desk, self._address, self._made.key)
             if model.label not in self._models:
                 self._notify(f"on the workers, {await self._ask('admit', model, versions())}")
                 self._models.add(model.label)

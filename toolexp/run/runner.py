@@ -68,12 +68,13 @@ async def play_all(
 ) -> None:
     """Play every trial, and hand each episode to `done` as it ends."""
 
-    async def work(stream: int, trials: Iterator[Trial]) -> None:
-        STREAM.set(stream)
-        for count, trial in enumerate(trials, 1):
-            done(await player.play(trial))
-            if count % 256 == 0:  # cache hits never wait, so make room for an interrupt
-                await asyncio.sleep(0)
+    async def work(first: int, dealt: list[Iterator[Trial]]) -> None:
+        for turn in range(first, first + len(dealt)):  # its own stream, then what the rest leave
+            STREAM.set(stream := turn % len(dealt))
+            for count, trial in enumerate(dealt[stream], 1):
+                done(await player.play(trial))
+                if count % 256 == 0:  # cache hits never wait, so make room for an interrupt
+                    await asyncio.sleep(0)
 
     # The embedded models share one queue, since a machine holds one of them at a time.
     embedded = [model for model in player.design.models if model.embedded]
@@ -84,12 +85,11 @@ async def play_all(
             for models in filter(None, [*queues, embedded]):
                 menus = chain.from_iterable(map(player.design.by_menu, models))
                 count, width = streams(models[0]), models[0].concurrency
-                for stream in range(count):
-                    trials = chain.from_iterable(menus)
-                    # Spare tasks keep the model busy while others wait on a tool or a prompt
-                    # cache. A model that takes one request at a time gets them strictly in order.
-                    for _ in range(1 if width == 1 else 4 * width // count):
-                        tasks.create_task(work(stream, trials))
+                dealt = [chain.from_iterable(menus) for _ in range(count)]
+                # Spare tasks keep the model busy while others wait on a tool or a prompt cache.
+                # There are none where order matters, or a slow worker could take every turn.
+                for i in range(4 * width if count == 1 < width else max(width, count)):
+                    tasks.create_task(work(i, dealt))
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
     finally:

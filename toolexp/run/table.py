@@ -12,7 +12,12 @@ from toolexp import columns
 from toolexp.grid.design import Design, Trial
 from toolexp.grid.results import as_text
 
-_ARROW = {"str": pa.string(), "boolean": pa.bool_(), "Int64": pa.int64(), "Float64": pa.float64()}
+_ARROW = {
+    "str": pa.large_string(),
+    "boolean": pa.bool_(),
+    "Int64": pa.int64(),
+    "Float64": pa.float64(),
+}
 _PANDAS = {arrow: pd.api.types.pandas_dtype(name) for name, arrow in _ARROW.items()}
 _SCHEMA = pa.schema([(name, _ARROW[kind]) for name, kind in columns.MEASURES.items()])
 _WHERE_USED = ("answer_correct", "bfcl_valid", "retrieved", "reasoning", "p_call", "losses")
@@ -49,7 +54,9 @@ class Table:
         places = np.array(self._places).reshape(-1, 3)
         order = np.lexsort(places.T[::-1])
         arm, case, repeat = places[order].T
-        measures = pa.Table.from_batches(self._chunks).take(order)
+        # A column at a time, so that a large table is never held twice.
+        held, self._chunks = pa.Table.from_batches(self._chunks).columns[::-1], []
+        measures = pa.table({name: held.pop().take(order) for name in _SCHEMA.names})
         unused = [name for name in _WHERE_USED if measures[name].null_count == len(measures)]
         if "guard" not in self._design.columns:
             unused += ["guard_fired", "guard_tokens", "guard_cost"]
