@@ -1,6 +1,7 @@
 """One event loop on its own thread, so that blocking calls also work inside Jupyter's loop."""
 
 import asyncio
+import os
 import threading
 from collections.abc import Callable, Coroutine
 from functools import cache
@@ -15,6 +16,10 @@ def _loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="toolexp", daemon=True).start()
     return loop
+
+
+if hasattr(os, "register_at_fork"):  # a forked child inherits the loop, but not its thread
+    os.register_at_fork(after_in_child=_loop.cache_clear)
 
 
 def wait(work: Coroutine[Any, Any, T], tick: Callable[[], None] = lambda: None) -> T:

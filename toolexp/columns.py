@@ -61,6 +61,7 @@ MEASURES = {
     "n_calls": "Int64",
     "first_calls": "Int64",  # calls in the first reply
     "repeated_calls": "Int64",
+    "tool_errors": "Int64",  # results that were errors
     "steps": "Int64",
     "tools_called": "str",  # names joined by "+", in order
     "text": "str",

@@ -33,7 +33,9 @@ from toolexp.suite.files import at, read_json, read_toml
 from toolexp.suite.suite import Suite
 from toolexp.suite.types import Case
 
-_RECENT: deque[tuple["Grid", Path]] = deque(maxlen=64)  # where transcripts are looked for
+Given = Iterable[Function] | Mapping[str, Function]
+Run = tuple["Grid", Path, Functions]
+_RECENT: deque[Run] = deque(maxlen=64)  # where transcripts are looked for
 
 
 class Grid:
@@ -82,12 +84,13 @@ class Grid:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(tomli_w.dumps(table), encoding="utf-8", newline="\n")
 
-    def plan(self, results: str | Path | None = None) -> Plan:
+    def plan(self, results: str | Path | None = None, *, functions: Given = ()) -> Plan:
         """Count the trials, those already cached, and what the rest would cost."""
+        tools = Functions(by_name(functions, self.design.options.tool_names))
 
         async def work() -> Plan:
             with closing(Store(results_dir(results), self.name)) as store:
-                return await make_plan(self.design, store)
+                return await make_plan(self.design, store, tools)
 
         return background.wait(work())
 
@@ -97,7 +100,7 @@ class Grid:
         offline: bool = False,
         *,
         client: Any = None,
-        functions: Iterable[Function] | Mapping[str, Function] = (),
+        functions: Given = (),
         approve: Function | None = None,
         tool_timeout: float = 30,
         progress: bool | Callable[[int, int], None] = True,
@@ -117,7 +120,7 @@ class Grid:
         shown, table = Progress(design.size, progress, notify), Table(design, self.name)
         line = Line(design.options.max_cost, shown.messages.put)
 
-        async def work() -> None:
+        async def work() -> float:
             async with AsyncExitStack() as stack:
                 if client is not None and not offline:
                     line.cluster = await stack.enter_async_context(connect(client, line.notify))
@@ -130,18 +133,21 @@ class Grid:
                     )
                 finally:
                     store.record()
+                return sum(player.replies.costs.values())
 
         with closing(shown):
-            background.wait(work(), lambda: shown.show(len(table), line.open))
+            recorded = background.wait(work(), lambda: shown.show(len(table), line.open))
             shown.show(len(table), live=False)
         trials = table.frame()
         run = provenance.describe(design, trials, folder / (self.name or "grid"))
         # pandas copies attrs at every operation, so the nested part is kept as text.
-        trials.attrs = {"spent": line.spent, "requests": line.answered, "run": json.dumps(run)}
-        if self.name:
+        money = {"spent": line.spent, "recorded_cost": recorded}
+        trials.attrs = {**money, "requests": line.answered, "run": json.dumps(run)}
+        # A replay with gaps must not replace the record of the run that had none.
+        if self.name and not (trials["status"] == "missing").any():
             provenance.save(run, folder / self.name, new_replies=line.answered > 0)
             trials.to_parquet(folder / self.name / "trials.parquet")
-        _RECENT.appendleft((self, folder))
+        _RECENT.appendleft((self, folder, tools))
         return trials
 
     def __len__(self) -> int:
@@ -210,17 +216,17 @@ def transcript(
             raise InputError(f"{len(rows)} rows match; give one, such as trials.iloc[0]")
         trials = rows.iloc[0]
     name = trials["grid"] if isinstance(trials.get("grid"), str) else None
-    for grid, folder in _homes(name, results_dir(results)):
-        if found := background.wait(find_transcript(grid.design, folder, name, trials)):
+    for grid, folder, tools in _homes(name, results_dir(results)):
+        if found := background.wait(find_transcript(grid.design, folder, name, tools, trials)):
             return found
     raise InputError("this trial's grid is not known here: run it first (offline=True is free)")
 
 
-def _homes(name: str | None, results: Path) -> Iterator[tuple[Grid, Path]]:
+def _homes(name: str | None, results: Path) -> Iterator[Run]:
     """The grids that a trial may have come from, each with its results folder."""
-    yield from [(grid, folder) for grid, folder in _RECENT if grid.name == name]
+    yield from [run for run in _RECENT if run[0].name == name]
     recorded = (
         name and (results / name / provenance.FILE).exists() and recorded_grid(results / name)
     )
     if recorded:
-        yield recorded, results
+        yield recorded, results, Functions()

@@ -40,6 +40,28 @@ def test_check_fails_on_a_low_rate_a_real_drop_or_an_unscored_trial(tmp_path):
         tx.check(good.assign(query="reworded"), baseline=baseline)
 
 
+def test_check_passes_nothing_that_it_could_not_compare(tmp_path):
+    good, bad, baseline = run(tmp_path), run(tmp_path, wrong=40), tmp_path / "baseline.jsonl"
+
+    def models(**tables):
+        return pd.concat([table.assign(model=name) for name, table in tables.items()])
+
+    tx.save_baseline(models(x=good, y=good), baseline)
+    assert tx.check(models(x=good, y=good), baseline=baseline)
+    assert "only 0 of 40" in repr(tx.check(models(z=bad), baseline=baseline))
+    assert "only 0 of 40" in repr(tx.check(models(x=good, z=bad), baseline=baseline))
+    reworded = bad.assign(query=bad["query"].where(bad["case"] == "000", "reworded"))
+    assert "only 1 of 40" in repr(tx.check(models(x=reworded, y=reworded), baseline=baseline))
+    tx.save_baseline(pd.concat([good.assign(n_tools=2), bad.assign(n_tools=4)]), baseline)
+    swapped = pd.concat([bad.assign(n_tools=2), good.assign(n_tools=4)])
+    assert "fell by 100.0 points" in tx.check(swapped, baseline=baseline).problems[0]
+
+
+def test_check_leaves_out_calls_that_were_forced(tmp_path):
+    trials = run(tmp_path)
+    assert tx.check(trials.assign(tool_choice="required", correct=trials["needs_call"]))
+
+
 def test_drafts_are_for_tools_without_cases_and_load_as_cases(tmp_path):
     tools, path = [tool("a"), tool("b")], tmp_path / "drafts.csv"
     with Server(

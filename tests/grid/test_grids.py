@@ -25,6 +25,7 @@ HEAD = '[suite]\nbuiltin = "quickstart"\n'
         (HEAD + '[factors]\ntool_choice = ["required,auto"]', "max_steps of at least 2"),
         (HEAD + '[factors]\ndescription = ["detialed"]', "did you mean 'detailed'"),
         (HEAD + "[factors]\nn_tools = [9]", "n_tools.*the most is 8"),
+        (HEAD + '[factors]\nn_tools = [8, "all"]', "same level"),
         (HEAD + "[factors]\nn_tools = []", "no levels"),
         (HEAD + "[factors]\nn_tools = [2.5]", "whole number"),
         (HEAD + '[factors]\nsystem = ["serch"]\n[systems]\nsearch = "x"', "did you mean 'search'"),

@@ -2,7 +2,9 @@ import asyncio
 import json
 import tempfile
 import threading
+from datetime import date
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -102,7 +104,8 @@ def test_every_failure_becomes_a_result_that_the_model_can_read(tmp_path, monkey
 
     made = calls(PRICE, MULTIPLY, ("no such", {}), ("price", {"ticker": 1}), ("price", "{oops"))
     run = {"functions": [price, multiply], "tool_timeout": 0.5}
-    _, requests = play(tmp_path, made, DONE, run=run)
+    row, requests = play(tmp_path, made, DONE, run=run)
+    assert row["tool_errors"] == 5
     errors = [json.loads(result)["error"] for result in results(requests[1])]
     words = ["KeyError", "within 0.5 s", "no tool named", "invalid arguments", "not a JSON"]
     assert [word in error for word, error in zip(words, errors, strict=True)] == [True] * 5
@@ -130,7 +133,7 @@ def test_an_irreversible_function_needs_approval_and_runs_once(tmp_path):
             denied = paying.run(tmp_path, functions=[pay], approve=approve)
             assert "not approved" in denied["text"].item()
         assert not paid
-        assert paying.run(tmp_path, offline=True).equals(denied)
+        assert paying.run(tmp_path, offline=True, functions=[pay]).equals(denied)
         for _ in range(2):
             agreed = paying.run(tmp_path, functions=[pay], approve=lambda name, arguments: True)
             assert agreed["text"].item() == "paid"
@@ -156,6 +159,35 @@ def test_an_interrupted_irreversible_function_is_not_run_again(tmp_path):
         grid(server, PLAIN, max_steps=2).run(tmp_path, **run)
     assert started == [1]
     assert "may have taken effect" in results(server.requests[1])[0]
+
+
+def test_functions_get_typed_arguments_and_give_whole_results(tmp_path):
+    def rates(day: date):
+        return {"code": "sk-10023456", "day": day.weekday(), "all": pd.Series(range(99))}
+
+    of = suite([case("go", "rates")], [rates])
+    script = calls(("rates", {"day": "2027-01-04"})), DONE
+    _, requests = play(tmp_path, *script, of=of, run={"functions": [rates]})
+    result = json.loads(results(requests[1])[0])
+    assert (result["code"], result["day"], len(result["all"])) == ("sk-10023456", 0, 99)
+
+
+def test_a_recording_keeps_its_own_results_and_no_other_runs(tmp_path):
+    with Server(lambda body: Say(results(body)[0]) if results(body) else calls(PRICE)) as server:
+        plain, priced = (grid(server, PLAIN, max_steps=2, name=name) for name in "ab")
+        first = plain.run(tmp_path)
+        second = priced.run(tmp_path, functions={"price": lambda ticker: 42})
+    assert plain.run(tmp_path, offline=True).equals(first)
+    assert priced.run(tmp_path, offline=True)["text"].item() == second["text"].item() == "42"
+
+
+def test_a_history_holds_nothing_of_the_cases_own_cluster():
+    cases = [case(f"{i}{j}", "pay", "pay", cluster=str(i)) for i in range(3) for j in "xy"]
+    design = tx.Grid(suite(cases, TOOLS), history="serial:4").design
+    for probe in design.suite.cases:
+        earlier = design.options.tasks.before(probe, 4)
+        assert len(earlier) == 4
+        assert probe.cluster not in {task.cluster for task in earlier}
 
 
 def test_a_call_that_breaks_the_mode_does_not_run(tmp_path):

@@ -62,12 +62,18 @@ def test_arguments_must_be_one_json_object(text):
         ('[TOOL_CALLS] [{"name": "a"}]', True),
         ('```json\n{"name": "a", "arguments": {}}\n```', True),
         ("<function=a>{}</function>", True),
+        ('[w(city="Oslo")]', True),
+        ('Sure!\n```json\n{"arguments": {}, "tool": "w"}\n```', True),
+        ("<TOOLCALL>[]</TOOLCALL>", True),
+        ("to=functions.w", True),
+        ('{"name": "Bob", "parameters": {}}', False),
+        ("print(1) prints 1, as would w(1).", False),
         ("I could make a tool call for that.", False),
         ('{"name": "Ada", "age": 3}', False),
     ],
 )
 def test_call_markup_in_text_is_an_attempt(text, attempt):
-    assert garbled(Reply(text)) is attempt
+    assert garbled(Reply(text), {"w"}) is attempt
 
 
 @pytest.mark.parametrize(
@@ -78,6 +84,7 @@ def test_call_markup_in_text_is_an_attempt(text, attempt):
         ("About 1,200 seats", "1200", True),
         ("It is -5 outside", "5", False),
         ("2.5", "25", False),
+        ("It is .5", "5", False),
         ("In SÃO PAULO.", "Sao Paulo", True),
         ("Osloite", "Oslo", False),
         ("首都は東京です", "東京", True),

@@ -1,4 +1,6 @@
 import json
+import multiprocessing
+import os
 import shutil
 import sqlite3
 from pathlib import Path
@@ -119,3 +121,34 @@ def test_results_are_found_from_the_notebooks_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "notebooks")
     pinned().run(offline=True)
     assert (tmp_path / "results/cache.sqlite").exists()
+
+
+def test_half_an_emoji_in_arguments_is_just_wrong(tmp_path):
+    of = suite([case("c", {"tool": "a", "arguments": {"x": "Oslo"}})], [tool("a", x="string")])
+    with Server(lambda body: Say(calls=[("a", r'{"x": "Os \ud83d"}')])) as server:
+        assert grid(server, of, name="g").run(tmp_path)["outcome"].item() == "bad_arguments"
+
+
+def test_a_replay_with_gaps_leaves_the_record_and_a_shared_reply_costs_once(tmp_path):
+    table = {"prices": {"input": 1, "output": 0}, "seed": 7}
+    with Server(lambda body: A) as server:
+        same = grid(
+            server, name="g", table=table, repeats=2, guard=["none", "k"], guards={"k": ["x"]}
+        )
+        assert same.run(tmp_path).attrs["recorded_cost"] == pytest.approx(20e-6)
+    assert [body["seed"] for body in server.requests] == [7, 8]
+    before = {path: path.read_bytes() for path in tmp_path.glob("g/*")}
+    same.replace(name="g", description="none").run(tmp_path, offline=True)
+    assert before == {path: path.read_bytes() for path in tmp_path.glob("g/*")}
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_can_run_a_grid(tmp_path):
+    pinned().run(tmp_path, offline=True)
+    child = multiprocessing.get_context("fork").Process(
+        target=pinned().run, args=(tmp_path, True), daemon=True
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0

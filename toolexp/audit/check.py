@@ -1,5 +1,6 @@
 """A pass or a fail for a team's CI."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,8 +55,13 @@ def check(
 ) -> Check:
     """Fail on any unscored trial, a cell below `threshold`, or a significant drop from `baseline`.
 
-    Without a baseline, the threshold defaults to 0.9.
+    Without a baseline, the threshold defaults to 0.9. No-call cases under a mode that forces a
+    call fail by definition, and are left out.
     """
+    forced = ~trials["tool_choice"].astype(str).str.match("(?i)auto|none")
+    trials = trials[trials["needs_call"] | ~forced | (trials["status"] != "ok")]
+    if trials.empty:
+        raise InputError("every trial forces a call on a case that needs none")
     summary = summarize(trials, metric)
     if not pd.api.types.is_bool_dtype(trials[metric]):
         raise InputError(f"{metric!r} is not a pass or a fail; use one such as 'correct'")
@@ -67,13 +73,12 @@ def check(
         problems.append(f"no trial has a value for {metric}")
     for _, row in summary[summary["estimate"] < least].iterrows():
         problems.append(f"{metric} is {row['estimate']:.1%}, below {least:.1%}, {_where(row)}")
-    change = None if baseline is None else _change(trials, metric, Path(baseline))
-    for _, row in change.iterrows() if change is not None else ():
-        if not row["pairs"]:
-            problems.append(f"nothing pairs with the baseline {_where(row)}; save a new one")
-        elif row["difference"] < 0 and row["p"] < 0.05:
-            drop = f"{metric} fell by {-100 * row['difference']:.1f} points (p = {row['p']:.2g})"
-            problems.append(f"{drop} {_where(row)}")
+    change = None
+    if baseline is not None:
+        both, cells = _beside(trials, metric, Path(baseline))
+        change = detectable(both, metric, "run", "baseline", by=cells)
+        change = change.drop(columns=["run", "baseline"])
+        problems += _regressions(change, both, ["needs_call", *cells], metric)
     shown = ["case", *_varying(trials), "query", "outcome", "why"]
     return Check(problems, summary, trials.loc[~trials[metric].fillna(True), shown], change)
 
@@ -88,23 +93,38 @@ def save_baseline(trials: pd.DataFrame, path: str | Path) -> None:
     trials.filter(list(dict.fromkeys(kept + scores))).to_json(path, orient="records", lines=True)
 
 
-def _change(trials: pd.DataFrame, metric: str, path: Path) -> pd.DataFrame:
+def _beside(trials: pd.DataFrame, metric: str, path: Path) -> tuple[pd.DataFrame, list[str]]:
+    """The baseline and the trials in one table, and the factors that they are paired on."""
     before = pd.DataFrame([record for _, record in read_records(path)])
     if lacking := {*_SAME_CASE, metric} - set(before):
         raise InputError(f"{path}: not a saved baseline: it has no {min(lacking)!r}")
     # A reworded case is another case. A factor with one level on each side, such as the model,
     # may be the very thing that changed.
-    about = [*_SAME_CASE, *trials.filter(["target", "cluster", "shuffle"])]
     paired = list(dict.fromkeys(_varying(before) + _varying(trials)))
-    kept = [*_SAME_CASE, *paired, "repeat", metric]
-    before = before.reindex(columns=kept).merge(trials[about].drop_duplicates(), on=_SAME_CASE)
+    about = trials.filter([*_SAME_CASE, "target", "cluster", "shuffle"]).drop_duplicates()
+    before = before.reindex(columns=[*_SAME_CASE, *paired, "repeat", metric])
+    before = before.merge(about, on=_SAME_CASE)
     if before.empty:
         raise InputError(f"{path}: none of its cases is in this grid; save a new baseline")
     now = trials.reindex(columns=list(before))
     both = pd.concat([before.assign(run="baseline"), now.assign(run="now")], ignore_index=True)
-    both = both.astype({metric: "boolean"})
-    change = detectable(both, metric, "run", "baseline", by=["model"] * ("model" in paired))
-    return change.drop(columns=["run", "baseline"], errors="ignore")
+    return both.astype({metric: "boolean"}), paired
+
+
+def _regressions(
+    change: pd.DataFrame, both: pd.DataFrame, cells: list[str], metric: str
+) -> Iterator[str]:
+    """The significant drops, and the cells of which the baseline can say too little."""
+    now = both[both["run"] == "now"].groupby(cells, dropna=False, observed=True)["case"].nunique()
+    keys = dict.fromkeys(cells[1:], str)
+    rows = now.reset_index().astype(keys).merge(change.astype(keys), how="left", on=cells)
+    for _, row in rows.fillna({"pairs": 0}).iterrows():
+        if row["pairs"] < row["case"] / 2:
+            few = f"only {row['pairs']:.0f} of {row['case']} cases pair with the baseline"
+            yield f"{few} {_where(row)}; save a new one"
+        elif row["difference"] < 0 and not row["p"] >= 0.05:
+            drop = f"{metric} fell by {-100 * row['difference']:.1f} points (p = {row['p']:.2g})"
+            yield f"{drop} {_where(row)}"
 
 
 def _varying(trials: pd.DataFrame) -> list[str]:

@@ -51,10 +51,11 @@ def cross(crosses: Sequence[Mapping[str, list[Any]]], options: Options) -> list[
         for name, values in full.items():
             with at(name):
                 _read(name, values, meanings[name], options)
-        for values in map(list, product(*full.values())):
+        for values in product(*full.values()):
             chosen = dict(zip(names, values, strict=True))
             meant = {name: meanings[name][repr(level)] for name, level in chosen.items()}
-            arms[repr(values)] = _arm(chosen, meant, options)
+            arm = _arm(chosen, meant, options)
+            arms[repr(arm.levels)] = arm
     return list(arms.values())
 
 

@@ -61,13 +61,7 @@ class Design:
         self._shown = cache(self._show)
         self._offers = cache(self._make_offer)
         self._drawn: dict[tuple[Any, ...], Offer] = {}
-        # Cases that want the same tools of the catalogue get the same menus, drawn once.
-        self._likes = {
-            case: tuple(call.tools for call in case.calls)
-            if case.calls and case.tools is None
-            else case
-            for case in self.suite.cases
-        }
+        self._wants = cache(_wants)
 
     def by_menu(self, model: Model) -> Iterator[Iterator[Trial]]:
         """A model's trials, a menu at a time."""
@@ -104,7 +98,7 @@ class Design:
         return offer
 
     def _draw(self, arm: Arm, case: Case, named: tuple[str, ...]) -> Offer:
-        key = (self._likes[case], named, arm.description, arm.n_tools, arm.distractors, arm.order)
+        key = (self._wants(case), named, arm.description, arm.n_tools, arm.distractors, arm.order)
         if key not in self._drawn:
             catalogue = self.suite.tools
             own = {tool.name: tool for tool in case.tools or ()}
@@ -139,6 +133,11 @@ class Design:
             if len(changed) == 1 and other.model is arm.model:
                 found.append((changed[0], other))
         return found
+
+
+def _wants(case: Case) -> object:
+    """Cases that want the same tools of the catalogue get the same menus, drawn once."""
+    return tuple(call.tools for call in case.calls) if case.calls and case.tools is None else case
 
 
 def takes(arm: Arm, case: Case) -> bool:

@@ -89,9 +89,10 @@ def _description(level: Any, options: Options) -> str:
 
 
 def _n_tools(level: Any, options: Options) -> int | None:
-    if level == "all":
-        return None
-    size, held = int(number(level, 1, whole=True)), len(options.suite.tools)
+    held = len(options.suite.tools)
+    if level == "all":  # which has no one size where cases bring their own tools
+        return None if any(case.tools is not None for case in options.suite.cases) else held
+    size = int(number(level, 1, whole=True))
     if not held:
         raise InputError("these cases bring their own tools; set pool = true under [suite]")
     if size > held:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 from toolexp.grid.menus import shuffled
@@ -33,18 +34,24 @@ class Tasks:
         singles = {case.id: case for case in usable if len(case.calls) == 1}
         order = [singles[name] for name in shuffled(singles, seed)]
         pairs = zip(order[::2], order[1::2], strict=False)
-        tasks = [case for case in usable if len(case.calls) > 1]
-        tasks += [_join(a, b) for a, b in pairs if a.calls[0].tools != b.calls[0].tools]
-        self._tasks, self._seed = {task.id: task for task in tasks}, seed
-        self._orders: dict[str, list[str]] = {}
+        made = [(case,) for case in usable if len(case.calls) > 1]
+        joined = [*made, *((a, b) for a, b in pairs if a.calls[0].tools != b.calls[0].tools)]
+        self._tasks = {reduce(_join, parts): {_group(part) for part in parts} for parts in joined}
+        self._seed, self._orders = seed, dict[str, list[Case]]()
 
     def before(self, case: Case, turns: int) -> list[Case]:
-        """Up to `turns` tasks, the same for a whole cluster. A longer history ends the same."""
-        group = case.cluster or case.id
-        if group not in self._orders:
-            self._orders[group] = shuffled(self._tasks, self._seed, group)
-        others = (self._tasks[name] for name in self._orders[group])
-        return [task for task in others if case.query not in task.query][:turns][::-1]
+        """Up to `turns` tasks, the same for a whole cluster and none of them from it.
+
+        A longer history ends the same.
+        """
+        if (group := _group(case)) not in self._orders:
+            others = {task.id: task for task, groups in self._tasks.items() if group not in groups}
+            self._orders[group] = [others[id] for id in shuffled(others, self._seed, group)]
+        return [task for task in self._orders[group] if case.query != task.query][:turns][::-1]
+
+
+def _group(case: Case) -> str:
+    return case.cluster or case.id
 
 
 def scripted(history: History, tasks: Sequence[Case]) -> list[Message]:

@@ -15,6 +15,8 @@ def opening(design: Design, trial: Trial, messages: Sequence[Message]) -> tuple[
     arm, case, repeat = trial
     offer, mode = design.offer(arm, case), trial.mode(0)
     system, settings = arm.system, arm.settings
+    if repeat and "seed" in settings:  # or a server that honours it would return copies
+        settings = {**settings, "seed": settings["seed"] + repeat}
     if arm.retrieval:
         offer = arm.retrieval.first(offer, case.query)
     if arm.output != "none":

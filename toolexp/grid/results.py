@@ -2,7 +2,10 @@
 
 import json
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
+
+from pydantic_core import to_jsonable_python
 
 from toolexp.suite.arguments import mismatch
 from toolexp.suite.files import many
@@ -25,8 +28,21 @@ def fixed_result(case: Case, name: str, arguments: Mapping[str, Any]) -> str:
 def as_text(result: Any) -> str:
     if isinstance(result, str):
         return result
-    return json.dumps(result, ensure_ascii=False, default=str)
+    return json.dumps(
+        result, ensure_ascii=False, default=partial(to_jsonable_python, fallback=_plain)
+    )
 
 
 def error(message: str) -> str:
     return as_text({"error": message})
+
+
+def is_error(result: str) -> bool:
+    return result.startswith('{"error":')
+
+
+def _plain(value: Any) -> Any:
+    """A table or an array in full, where printing would cut it short."""
+    if hasattr(value, "to_dict"):
+        return value.to_dict()
+    return value.tolist() if hasattr(value, "tolist") else str(value)

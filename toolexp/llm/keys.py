@@ -49,8 +49,8 @@ def check_headers(model: Model, headers: Mapping[str, object]) -> None:
             raise Stop(f"litellm would send your {model.provider} credentials to the api_base")
 
 
-def scrub(text: str, named: str | None = None) -> str:
-    """`text` without the environment's keys, that of the variable `named`, or the like of one."""
+def scrub(text: str, named: str | None = None, alike: bool = True) -> str:
+    """`text` without the environment's keys, that of the variable `named`, or any `alike`."""
     secrets = [
         value.strip()
         for name, value in os.environ.items()
@@ -59,7 +59,7 @@ def scrub(text: str, named: str | None = None) -> str:
     ]
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, "[key]")
-    return re.sub(r"\b(sk-|AIza|gsk_)[\w*.-]{8,}", "[key]", text)
+    return re.sub(r"\b(sk-|AIza|gsk_)[\w*.-]{8,}", "[key]", text) if alike else text
 
 
 def route(model: Model) -> str:

@@ -34,6 +34,10 @@ class Step:
     results: list[str] = field(default_factory=list)
 
     @property
+    def garbled(self) -> bool:
+        return self.reply.malformed if self.calls else garbled(self.reply, self.offer.names)
+
+    @property
     def cut_off(self) -> bool:
         return self.reply.stop_reason in ("length", "content_filter")
 
@@ -168,7 +172,7 @@ class Player:
     async def _own_turns(self, episode: Episode) -> list[Message]:
         """Let the model do the history's tasks itself, under `auto` and with no side effects."""
         arm, case, repeat = episode.trial
-        player = replace(self, functions=Functions({}))
+        player = replace(self, functions=Functions())
         turns: list[Message] = []
         for task in self.design.options.tasks.before(case, arm.history.turns):
             schedule = (*[Mode("auto")] * len(task.calls), Mode("none"))
@@ -200,7 +204,7 @@ def _guard_fires(trial: Trial, step: Step) -> bool:
         trial.arm.guard
         and step.request.mode.kind == "auto"
         and step.offer.tools
-        and not (step.calls or garbled(step.reply))
+        and not (step.calls or step.garbled)
         and trial.arm.guard.search(trial.case.query)
     )
 

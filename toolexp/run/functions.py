@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any
 
@@ -49,7 +49,7 @@ def by_name(
 class Functions:
     """The functions of a run. Their results are stored under the call that they answer."""
 
-    named: Mapping[str, Function]
+    named: Mapping[str, Function] = field(default_factory=dict)
     approve: Function | None = None
     timeout: float = 30
 
@@ -59,14 +59,14 @@ class Functions:
     async def result(
         self, store: Store, key: str, name: str, arguments: dict[str, Any], offline: bool
     ) -> str | None:
-        """A call's result, or None if its tool has no function and never had one."""
-        denial, function = digest([key, "refused"]), self.named.get(name)
-        entry = store.get(key)
-        if not entry and (offline or function is None):
-            entry = store.get(denial)
-            if not entry and function is not None:
+        """A call's result, or None if its tool has no function and the recording no result."""
+        denial = digest([key, "refused"])
+        if name not in self.named:  # what another run's function said is not this grid's result
+            entry = store.recorded(key) or store.recorded(denial)
+        elif offline:
+            if not (entry := store.get(key) or store.get(denial)):
                 raise Failure("missing", f"offline, and no result of {name} is stored")
-        elif not entry and function is not None:
+        else:
             try:
                 entry = await store.once(key, lambda: self._run(store, key, name, arguments))
             except _Denied:  # not final: a later run may approve
@@ -87,11 +87,21 @@ class Functions:
         limit = asyncio.timeout(self.timeout)
         try:
             async with limit:
-                result = as_text(await _call(function, **deepcopy(arguments)))
+                result = as_text(await _call(_typed(function), **deepcopy(arguments)))
         except (Exception, SystemExit) as failure:
             late = f"{name} gave no result within {self.timeout:g} s"
-            result = error(late if limit.expired() else f"{type(failure).__name__}: {failure}")
-        return {"result": scrub(result)}
+            raised = scrub(f"{type(failure).__name__}: {failure}")
+            result = error(late if limit.expired() else raised)
+        return {"result": scrub(result, alike=False)}
+
+
+def _typed(function: Function) -> Function:
+    """The function, taking JSON values where its annotations ask for dates, enums or models."""
+    from pydantic import validate_call
+
+    if not inspect.isfunction(function) and not inspect.ismethod(function):
+        return function
+    return validate_call(config={"arbitrary_types_allowed": True})(function)
 
 
 class _Denied(Exception):

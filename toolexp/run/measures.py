@@ -4,11 +4,13 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from toolexp.grid.results import is_error
 from toolexp.llm.request import obeys
 from toolexp.run.episode import Episode, Step
+from toolexp.run.store import encodable
 from toolexp.score.answers import mentions
 from toolexp.score.bfcl import bfcl_valid
-from toolexp.score.calls import Made, Verdict, garbled, judge
+from toolexp.score.calls import Made, Verdict, judge
 
 
 def scored_calls(episode: Episode) -> list[Made]:
@@ -19,8 +21,7 @@ def verdict(episode: Episode, max_steps: int) -> Verdict:
     """The verdict on an episode whose status is `ok`."""
     arm, last = episode.trial.arm, episode.steps[-1]
     searching = bool(arm.retrieval and arm.retrieval.deferred)
-    garble = bool(last.request.menu.tools or not last.calls) and garbled(last.reply)
-    return judge(episode.trial.case, scored_calls(episode), max_steps - searching, garble)
+    return judge(episode.trial.case, scored_calls(episode), max_steps - searching, last.garbled)
 
 
 def measure(episode: Episode, max_steps: int) -> dict[str, Any]:
@@ -39,10 +40,10 @@ def measure(episode: Episode, max_steps: int) -> dict[str, Any]:
 def _scores(episode: Episode, max_steps: int) -> dict[str, Any]:
     (arm, case, _), steps = episode.trial, episode.steps
     calls, (outcome, selected, why) = scored_calls(episode), verdict(episode, max_steps)
-    finished = not steps[-1].calls and not (outcome == "malformed" and garbled(steps[-1].reply))
+    finished = not steps[-1].calls and not (outcome == "malformed" and steps[-1].garbled)
     row: dict[str, Any] = {
         "outcome": None if case.broken and selected else outcome,
-        "why": case.broken or (None if outcome == "correct" else why),
+        "why": case.broken or (None if outcome == "correct" else encodable(why)),
         "called": bool(calls) or outcome == "malformed",
         "selected": selected,
         "correct": None if case.broken else outcome == "correct",
@@ -51,6 +52,7 @@ def _scores(episode: Episode, max_steps: int) -> dict[str, Any]:
         "n_calls": len(calls),
         "first_calls": sum(call.step == calls[0].step for call in calls),
         "repeated_calls": _repeated(calls),
+        "tool_errors": sum(is_error(result) for step in steps for result in step.results),
         "tools_called": "+".join(call.name for call in calls),
     }
     # With a single step, a model that calls gets no turn in which to answer.

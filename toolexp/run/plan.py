@@ -62,7 +62,7 @@ def _cost(row: Any) -> str:
     return "unknown" if pd.isna(row.cost_low) else f"${row.cost_low:.4g} to ${row.cost_high:.4g}"
 
 
-async def make_plan(design: Design, store: Store) -> Plan:
+async def make_plan(design: Design, store: Store, functions: Functions) -> Plan:
     """Play the grid offline, and price the requests at which its episodes stop."""
     new: dict[Model, dict[str, Request]] = defaultdict(dict)
     later: dict[Model, list[Request]] = defaultdict(list)
@@ -77,7 +77,7 @@ async def make_plan(design: Design, store: Store) -> Plan:
             new[model][episode.key or ""] = request = last.pop()
             later[model] += [request] * _steps_left(episode, design.options.max_steps)
 
-    await play_all(Player(design, Replies(store, missed=last.append), Functions({})), done)
+    await play_all(Player(design, Replies(store, missed=last.append), functions), done)
     rows = [
         {"model": model.label, **{name: counts[model, name] for name in ("trials", "cached")}}
         | _price(model, list(new[model].values()), later[model])

@@ -18,10 +18,11 @@ class Replies:
         self,
         store: Store,
         send: Send | None = None,
-        missed: Callable[[Request], None] = lambda _: None,
+        missed: Callable[[Request], None] | None = None,
     ) -> None:
         self.store, self._send, self._missed = store, send, missed
         self.offline = send is None
+        self.costs: dict[str, float] = {}  # of each distinct reply used, when it was made
 
     async def ask(self, request: Request, key: str) -> Reply:
         entry = self.store.get(key) or await self._miss(request, key)
@@ -29,15 +30,18 @@ class Replies:
             raise Failure(entry["status"], entry["reason"])
         reply = Reply(**{name: value for name, value in entry.items() if name in _BLANK})
         reply.calls = tuple(map(Call._make, reply.calls))
+        if reply.cost:
+            self.costs[key] = reply.cost
         return reply
 
     async def _miss(self, request: Request, key: str) -> Entry:
         # A route may come to support a setting, so its refusal stands only for offline replays.
         refusal, send = digest([key, "refused"]), self._send
         if send is None:
-            if refused := self.store.get(refusal):
+            if self._missed:
+                self._missed(request)
+            elif refused := self.store.get(refusal):
                 return refused
-            self._missed(request)
             raise Failure("missing", "offline, and no reply to this request is stored")
 
         async def fetch() -> Entry:

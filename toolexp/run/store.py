@@ -24,6 +24,11 @@ PRAGMA user_version = {recording.FORMAT};
 """
 
 
+def encodable(text: str) -> str:
+    """`text` with any half of an emoji, which a model's JSON can spell, replaced."""
+    return text.encode(errors="replace").decode()
+
+
 class Store:
     """The entries under one results folder. Once stored, an entry never changes.
 
@@ -60,11 +65,14 @@ class Store:
         entry: Entry = json.loads(text)
         return entry
 
+    def recorded(self, key: str) -> Entry | None:
+        """The entry only if the grid's own recording holds it."""
+        return self.get(key) if key in self._recorded else None
+
     def put(self, key: str, entry: Entry) -> Entry:
         """Store an entry, and return what is stored: another process may have come first."""
         text = json.dumps({"format": recording.FORMAT, **entry}, ensure_ascii=False)
-        whole = text.encode(errors="replace").decode()  # a reply can end in half an emoji
-        self._db.execute("INSERT OR IGNORE INTO entries VALUES (?, ?)", (key, whole))
+        self._db.execute("INSERT OR IGNORE INTO entries VALUES (?, ?)", (key, encodable(text)))
         return self.get(key) or entry
 
     async def once(self, key: str, make: Callable[[], Awaitable[Entry]]) -> Entry:

@@ -88,16 +88,10 @@ class Table:
 
     def _factor_columns(self) -> pd.DataFrame:
         design, factors = self._design, dict[str, Any]()
-        whole = (
-            None
-            if any(c.tools is not None for c in design.suite.cases)
-            else len(design.suite.tools)
-        )
         for name in design.columns:
             levels = [arm.levels[name] for arm in design.arms]
-            if name == "n_tools":
-                sizes = [level or whole for level in levels]
-                factors[name] = pd.array(sizes, dtype="Int64") if None in sizes else sizes
+            if None in levels:  # the `n_tools` of cases that bring their own
+                factors[name] = pd.array(levels, dtype="Int64")
             elif any(isinstance(level, str) for level in levels):
                 labels = list(map(str, levels))
                 factors[name] = pd.Categorical(labels, categories=list(dict.fromkeys(labels)))

@@ -66,16 +66,16 @@ class Transcript:
 
 
 async def find_transcript(
-    design: Design, folder: Path, name: str | None, row: "pd.Series[Any]"
+    design: Design, folder: Path, name: str | None, functions: Functions, row: "pd.Series[Any]"
 ) -> Transcript | None:
     """Replay the trial in `row`, if it is one of this design's."""
     case = next((case for case in design.suite.cases if case.id == row.get("case")), None)
     arms = (arm for arm in design.arms if case and takes(arm, case))
-    arm = next((a for a in arms if all(_same(design, a, n, row) for n in design.columns)), None)
+    arm = next((a for a in arms if all(_same(a, n, row) for n in design.columns)), None)
     if case is None or arm is None:
         return None
     with closing(Store(folder, name)) as store:
-        player = Player(design, Replies(store), Functions({}))
+        player = Player(design, Replies(store), functions)
         episode = await player.play(Trial(arm, case, int(row.get("repeat", 0))))
     if pd.notna(row.get("request")) and episode.key != row["request"]:
         return None
@@ -84,10 +84,10 @@ async def find_transcript(
     return Transcript.of(episode, design.columns, design.options.max_steps)
 
 
-def _same(design: Design, arm: Arm, factor: str, row: "pd.Series[Any]") -> bool:
+def _same(arm: Arm, factor: str, row: "pd.Series[Any]") -> bool:
     level, given = arm.levels[factor], row.get(factor)
-    if level is None:  # the whole catalogue
-        return bool(pd.isna(given) or given == len(design.suite.tools))
+    if level is None:
+        return bool(pd.isna(given))
     return bool(pd.notna(given) and given in (level, str(level)))
 
 

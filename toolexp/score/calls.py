@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 from toolexp.llm.request import Reply
@@ -11,11 +11,15 @@ from toolexp.suite.schema import violation
 from toolexp.suite.types import Case, Expected, Tool
 
 _MARKUP = re.compile(
-    r"<(?:\w+:)?(?:tool_calls?|function_calls?|tool_use)>|<function=|<(?:\w+:)?invoke name="
+    r"<(?:\w+:)?(?:tool_?calls?|function_?calls?|tool_use)>|<function=|<(?:\w+:)?invoke name="
     r"|\[TOOL_CALLS\]|<\|(?:python_tag|tool_call)|<｜tool▁call|```tool_(?:code|call)"
-    r'|\A\s*(?:```(?:json)?\s*)?\[?\s*\{\s*(?:"type":\s*"function",\s*)?(?:"function":\s*\{\s*)?'
-    r'"name":\s*"[^"]*",\s*"(?:arguments|parameters)":'
+    r'|"tool_calls":\s*\[|\A\W*(?:json\W*)?"name":\s*"[^"]*",\s*"arguments":',
+    re.IGNORECASE,
 )
+# These are calls only if the name that they hold is a tool's.
+_AS_CODE = re.compile(r"\A\W*(?:(?:python|json)\s\W*)?([\w.-]+)\(|\bfunctions\.([\w-]+)")
+_AS_JSON = re.compile(r'"(?:name|tool|tool_name|function|action)":\s*"([^"]*)"')
+_ARGUMENTS = re.compile(r'"(?:arguments|args|parameters|params|\w*input)":')
 
 
 class Made(NamedTuple):
@@ -49,9 +53,13 @@ def parse_arguments(text: str) -> dict[str, Any] | None:
     return value if isinstance(value, dict) else None
 
 
-def garbled(reply: Reply) -> bool:
+def garbled(reply: Reply, offered: Container[str] = ()) -> bool:
     """Whether the model tried a call that never became one, such as call markup left as text."""
-    return reply.malformed or (not reply.calls and bool(_MARKUP.search(reply.text)))
+    if reply.malformed or reply.calls:
+        return reply.malformed
+    names = [name for found in _AS_CODE.findall(reply.text) for name in found]
+    names += _AS_JSON.findall(reply.text) if _ARGUMENTS.search(reply.text) else ()
+    return any(name in offered for name in names) or bool(_MARKUP.search(reply.text))
 
 
 def judge(case: Case, calls: Sequence[Made], max_steps: int = 1, garble: bool = False) -> Verdict:
