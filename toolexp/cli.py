@@ -100,12 +100,11 @@ def run(
         for (model, status, text), rows in _commonest(trials, name):
             _say(f"{rows} {status} trials of {model}: {text}")
     write_results(trials, folder)
-    trials.to_parquet(folder / "trials.parquet")  # which a run with missing trials has not
+    if (trials["status"] == "missing").any():  # otherwise the run has saved it
+        trials.to_parquet(folder / "trials.parquet")
     _say(f"{len(trials):,} trials, {trials.attrs['requests']:,} new replies.")
     if cost := trials.attrs["recorded_cost"]:
-        _say(
-            f"This run spent ${trials.attrs['spent']:.4f}. When recorded, its replies cost ${cost:.4f}."
-        )
+        _say(f"This run spent ${trials.attrs['spent']:.4f}; all its replies cost ${cost:.4f}.")
     _say(f"Wrote trials.parquet, summary.csv and figure.png to {os.path.relpath(folder)}")
     raise typer.Exit(int(trials["status"].isin(["error", "missing"]).any()))
 

@@ -35,7 +35,7 @@ from toolexp.suite.types import Case
 
 Given = Iterable[Function] | Mapping[str, Function]
 Run = tuple["Grid", Path, Functions]
-_RECENT: deque[Run] = deque(maxlen=64)  # where transcripts are looked for
+_RECENT: deque[Run] = deque(maxlen=512)  # where transcripts are looked for
 
 
 class Grid:

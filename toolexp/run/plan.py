@@ -59,7 +59,15 @@ def _cost(row: Any) -> str:
         return "nothing"
     if pd.notna(row.minutes):
         return f"about {max(1, round(row.minutes))} min on two cores"
-    return "unknown" if pd.isna(row.cost_low) else f"${row.cost_low:.4g} to ${row.cost_high:.4g}"
+    return (
+        "unknown"
+        if pd.isna(row.cost_low)
+        else f"{_dollars(row.cost_low)} to {_dollars(row.cost_high)}"
+    )
+
+
+def _dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}"
 
 
 async def make_plan(design: Design, store: Store, functions: Functions) -> Plan:
