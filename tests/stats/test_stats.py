@@ -81,7 +81,15 @@ def test_copies_of_a_trial_add_no_certainty():
         pd.testing.assert_frame_equal(find(once)[["low", "high"]], find(copies)[["low", "high"]])
 
 
-@pytest.mark.parametrize(("wording", "size"), [("description", "n_tools"), ("prompt", "menu")])
+@pytest.mark.parametrize(
+    ("wording", "size"),
+    [
+        ("description", "n_tools"),
+        ("prompt", "menu"),
+        ("prompt", "position"),
+        ("prompt", "reasoning"),
+    ],
+)
 def test_an_arm_that_overflows_does_not_look_better(wording, size):
     trials = cross(**{wording: ["short", "long"], size: [4, 64]})
     trials["correct"] = (trials[size] == 4).astype(float)
@@ -116,6 +124,33 @@ def test_one_at_a_time_arms_pair_with_their_baseline():
     found = compare(trials, "correct", "arm")
     assert found.difference.tolist() == pytest.approx([0.2, -0.5])
     assert found.note[1] == "the arms also differ in system"
+
+
+def test_our_own_measures_are_never_factors():
+    trials = cross(repeat=[0], position=[0, 1]).assign(correct=True)
+    assert stats.factors(trials) == ["position"]
+    assert (
+        stats.factors(trials.assign(status="ok", outcome="correct", request="r", shuffle=0)) == []
+    )
+
+
+@pytest.mark.parametrize("baseline", [0.5, "0.5", 1, 1.0])
+def test_a_number_finds_its_level_in_a_text_column(baseline):
+    trials = cross(temperature=["default", "0.5", "1"]).assign(correct=True)
+    found = compare(trials, "correct", "temperature", baseline)
+    assert found.baseline.tolist() == [f"{float(baseline):g}"] * 2
+
+
+@pytest.mark.parametrize(
+    ("factor", "levels"), [("system", ["none", "x"]), ("strict", [False, True])]
+)
+def test_a_factor_left_out_pairs_with_its_default(factor, levels):
+    named = cross(model="p", **{factor: levels}).assign(correct=True)
+    trials = pd.concat([cross(model="q").eval("correct = i < 15"), named])
+    row = compare(trials, "correct", "model").iloc[0]
+    assert (row.difference, row.pairs, row.unmatched) == pytest.approx((0.5, 30, 30))
+    assert compare(trials, "correct", factor).pairs.tolist() == [30]
+    assert summarize(trials, by=factor)[factor].tolist() == levels
 
 
 def test_identical_requests_are_named():

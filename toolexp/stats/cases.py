@@ -5,6 +5,7 @@ import pandas as pd
 
 from toolexp.columns import OUTCOMES
 from toolexp.stats import table
+from toolexp.stats.defaults import with_defaults
 from toolexp.stats.paired import Arms, level_code
 from toolexp.stats.table import Names
 
@@ -16,6 +17,7 @@ def breakdown(trials: pd.DataFrame, by: Names = None) -> pd.DataFrame:
 
     An unscored trial has its status in place of an outcome.
     """
+    trials = with_defaults(trials)
     names = table.grouping(trials, table.factors(trials) if by is None else by)
     cell, levels = table.cells(trials, names)
     status = table.statuses(trials)
@@ -60,6 +62,7 @@ def disagreements(
 
     The columns `a` and `b` hold each level's mean over repeats; `difference` is `b` minus `a`.
     """
+    trials = with_defaults(trials)
     arms = Arms(trials, metric, factor, [])
     pairs, apart = arms.pair(level_code(trials, factor, a), level_code(trials, factor, b))
     pairs = pairs[(pairs["b"] - pairs["a"]).abs() > 1e-12].reset_index(drop=True)

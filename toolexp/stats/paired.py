@@ -10,6 +10,7 @@ from scipy.special import stdtr
 from toolexp.columns import FACTORS
 from toolexp.errors import InputError, unknown
 from toolexp.stats import interval, table
+from toolexp.stats.defaults import with_defaults
 from toolexp.stats.table import Array, Kind, Names
 
 
@@ -18,9 +19,15 @@ def level_code(trials: pd.DataFrame, factor: str, level: object) -> int:
     found = table.codes(trials, factor)
     rows = table.firsts(table.combine(found))
     names = dict(zip(found[rows], trials[factor].iloc[rows], strict=True))
-    for code, name in names.items():
-        if pd.isna([level])[0] if code == 0 else pd.notna([level])[0] and name == level:
-            return int(code)
+    unset = pd.isna([level])[0]
+    if unset and 0 in names:
+        return 0
+    # Beside a word such as "default", numbers are held as text, and whole ones without a point.
+    text = str(int(level) if isinstance(level, float) and level.is_integer() else level)
+    for wanted in () if unset else (level, text):
+        for code, name in names.items():
+            if code and name == wanted:
+                return int(code)
     raise InputError(unknown(f"level of {factor}", level, map(str, names.values())))
 
 
@@ -102,6 +109,7 @@ def contrasts(
     trials: pd.DataFrame, metric: str, factor: str, baseline: object, by: Names, cluster: str | None
 ) -> Contrasts:
     """Do the work of `compare`."""
+    trials = with_defaults(trials)
     names = table.grouping(trials, by)
     if factor in names:
         raise InputError(f"cannot compare levels of {factor!r} within groups of {factor!r}")

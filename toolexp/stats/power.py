@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from toolexp.stats import interval, table
+from toolexp.stats.defaults import with_defaults
 from toolexp.stats.paired import Contrasts, contrasts
 from toolexp.stats.table import Array, Names
 
@@ -84,6 +85,7 @@ def capacity(
     of more than `margin`; `beyond` is the first size that surely drops more, or null if none up
     to the `largest` does. `by` defaults to the other factors that vary.
     """
+    trials = with_defaults(trials)
     trials = trials[table.column(trials, "n_tools").notna()].astype({"n_tools": int})
     others = [name for name in table.factors(trials, metric=metric) if name != "n_tools"]
     cell, groups = table.cells(trials, table.grouping(trials, others if by is None else by))

@@ -5,6 +5,7 @@ import pandas as pd
 
 from toolexp.columns import FACTORS
 from toolexp.stats import interval, table
+from toolexp.stats.defaults import with_defaults
 from toolexp.stats.table import Array, Names
 
 
@@ -20,6 +21,7 @@ def summarize(
     `mixed_served` (the cell mixes versions of one model) and `unbalanced` (the rows average over
     different levels of other factors, so use `compare`).
     """
+    trials = with_defaults(trials)
     values, kind = table.scores(trials, metric)
     names = table.grouping(trials, table.factors(trials, metric=metric) if by is None else by)
     cell, out = table.cells(trials, names)

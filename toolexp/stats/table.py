@@ -14,6 +14,14 @@ Array = NDArray[Any]
 Names = str | Sequence[str] | None
 Kind = Literal["rate", "count", "number"]
 
+_OUR_MARKS = {"status", "outcome", "request", "shuffle"}
+# Elsewhere, a `position` or `reasoning` may be a factor, but these are measured in any table.
+_ALWAYS_MEASURED = (
+    *("status", "reason", "outcome", "why", "text", "tools_called", "request", "served"),
+    *("called", "selected", "correct", "answer_correct", "bfcl_valid", "obeyed"),
+    *("cost", "latency", "input_tokens", "output_tokens", "cached_tokens"),
+)
+
 
 def column(trials: pd.DataFrame, name: str) -> "pd.Series[Any]":
     """The column `name`, or an error that gives the nearest one."""
@@ -146,7 +154,8 @@ def factors(trials: pd.DataFrame, given: Sequence[str] = (), metric: str = "") -
     the cases far more evenly than chance, which is never so of something that was measured.
     """
     found = [name for name in dict.fromkeys([*FACTORS, *given]) if varies(trials, name)]
-    taken = {*FACTORS, *DESIGN, *MEASURES, *given, metric} - {"grid"}
+    measured = MEASURES if _OUR_MARKS.issubset(trials.columns) else _ALWAYS_MEASURED
+    taken = {*FACTORS, *DESIGN, *measured, *given, metric} - {"grid"}
     others = [name for name in trials.columns if name not in taken and _is_flat(trials[name])]
     case = keyed(trials, ["case"])
     while others:
