@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from toolexp.errors import InputError
 from toolexp.paths import KIT
+from toolexp.report.tables import export
 from toolexp.suite import files
 from toolexp.suite.suite import Suite
 from toolexp.suite.types import Expected
@@ -271,3 +272,28 @@ def test_subsets_and_display(load):
     assert [case.id for case in suite.subset(["4", "007"]).cases] == ["007", "4"]
     with pytest.raises(InputError, match="did you mean '007'"):
         suite.subset(["07"])
+
+
+def test_text_parts_become_text_and_a_developer_opens_as_system(load):
+    def parts(*texts):
+        return [{"type": "text", "text": text} for text in texts]
+
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,"}}
+    messages = [
+        {"role": "developer", "content": parts("Be brief.", "Be kind.")},
+        {"role": "user", "content": parts("Hi")},
+        {"role": "user", "content": [*parts("What is this?"), image]},
+    ]
+    [case] = load([{"messages": messages, "calls": []}]).cases
+    assert case.messages == (
+        {"role": "system", "content": "Be brief.\nBe kind."},
+        {"role": "user", "content": "Hi"},
+        messages[2],
+    )
+    assert case.query == "What is this?"
+
+
+def test_exported_cases_read_back_as_they_were(load, tmp_path):
+    queries = ["=SUM(A1) please", "-5 degrees?", "@bob call me", "+47 1234", "'Tis cold", "'"]
+    path = export(pd.DataFrame({"query": queries, "tool": "none"}), tmp_path / "cases.csv")
+    assert [case.query for case in load(path).cases] == queries

@@ -12,7 +12,7 @@ from toolexp.suite.files import Placed, at, many
 from toolexp.suite.rows import KEYS
 from toolexp.suite.schema import violation
 from toolexp.suite.tools import read_tools, refuse_near_misses
-from toolexp.suite.types import Case, Expected, Tool, has_rules
+from toolexp.suite.types import Case, Expected, Tool, has_rules, is_text, text_of
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 _TAKEN = frozenset((*FACTORS, *DESIGN, *MEASURES))
@@ -113,15 +113,26 @@ def _messages(row: Mapping[str, Any]) -> tuple[Mapping[str, Any], ...]:
         if isinstance(row["query"], list | dict):
             raise InputError("the query must be text; give a conversation as `messages`")
         return ({"role": "user", "content": _text(row["query"])},)
-    messages = tuple(many(row["messages"]))
+    messages = many(row["messages"])
     for message in messages:
         if not isinstance(message, Mapping) or not message.keys() & {"content", "tool_calls"}:
             raise InputError(f"a message needs a role and content: {message!r:.60}")
         if message.get("role") not in _ROLES:
             raise InputError(unknown("role", message.get("role"), _ROLES))
+    messages = [_flattened(message) for message in messages]
     if not any(message["role"] == "user" and message.get("content") for message in messages):
         raise InputError("the messages hold nothing that the user said")
-    return messages
+    if messages[0]["role"] == "developer":
+        messages[0] = {**messages[0], "role": "system"}
+    return tuple(messages)
+
+
+def _flattened(message: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The message, with plain text in place of a list of nothing but text parts."""
+    content = message.get("content")
+    if isinstance(content, list) and all(map(is_text, content)):
+        return {**message, "content": text_of(content)}
+    return message
 
 
 def _own_tools(given: Any, catalogue: Mapping[str, Tool]) -> tuple[Tool, ...]:

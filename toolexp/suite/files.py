@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from toolexp.errors import InputError
+from toolexp.suite.formulas import unguard
 
 MAX_BYTES = 200_000_000
 MAX_DEPTH = 64
@@ -203,7 +204,7 @@ def _csv_rows(text: str, separator: str) -> Iterator[list[str]]:
     line = 1
     try:
         for row in reader:
-            yield row
+            yield [unguard(cell) for cell in row]
             line = reader.line_num + 1
     except csv.Error:
         raise InputError(f'line {line}: a quoted cell does not end at its closing "') from None

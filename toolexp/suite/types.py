@@ -52,7 +52,19 @@ class Case:
     def query(self) -> str:
         """The last thing that the user said."""
         said = (m["content"] for m in reversed(self.messages) if m["role"] == "user")
-        return str(next(said, ""))
+        return text_of(next(said, ""))
+
+
+def text_of(content: Any) -> str:
+    """A message's text, without any parts that are not text."""
+    if not isinstance(content, list):
+        return str(content)
+    return "\n".join(part["text"] for part in content if is_text(part))
+
+
+def is_text(part: Any) -> bool:
+    """Whether this part of a message's content is text."""
+    return isinstance(part, Mapping) and isinstance(part.get("text"), str)
 
 
 def has_rules(result: Any) -> bool:
