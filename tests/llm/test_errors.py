@@ -264,3 +264,12 @@ def test_an_endpoint_from_the_environment_is_the_users_own(monkeypatch):
         monkeypatch.setenv("OPENAI_API_KEY", KEY)
         send(ask(Model.parse("openai/mine")))
     assert server.visits[1].headers["authorization"] == f"Bearer {KEY}"
+
+
+@pytest.mark.parametrize(("key", "kept"), [("a-real-key-0123456789", "[key]"), ("none", "none")])
+def test_a_key_echoed_in_a_reply_is_taken_out(key, kept, monkeypatch):
+    monkeypatch.setenv("MINE", key)
+    with Server(lambda body: Say(f"Invalid key {key}", calls=[("a", {"x": key})])) as server:
+        reply = send(ask(model(server, api_key_env="MINE")))
+    assert reply.text == f"Invalid key {kept}"
+    assert reply.calls[0].arguments == f'{{"x": "{kept}"}}'

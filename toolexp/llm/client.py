@@ -54,7 +54,7 @@ async def attempt(request: Request) -> Reply:
         tap.host += f" ({via})" if (via := getattr(response, "provider", None)) else ""
     reply.latency, reply.date = round(time.perf_counter() - start, 3), time.strftime("%Y-%m-%d")
     reply.host, reply.losses = "embedded" if model.embedded else tap.host, tap.losses
-    return reply
+    return reply if model.embedded else replies.without_key(reply, keys.key(model))
 
 
 async def preview(request: Request) -> Json:

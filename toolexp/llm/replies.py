@@ -1,6 +1,7 @@
 """litellm's response as our `Reply`."""
 
 import json
+from dataclasses import asdict
 from typing import Any
 
 from toolexp.llm.failures import Transient
@@ -9,6 +10,7 @@ from toolexp.llm.request import Call, Reply
 _MALFORMED = ("malformed_", "unexpected_tool_call", "too_many_tool_calls")
 _BROKEN = ("error", "network_error", "abort", "insufficient_system_resource")
 _CARRIED = ("thinking_blocks", "reasoning_content", "reasoning_items", "reasoning_details")
+_SHORTEST_KEY = 12  # a stand-in such as "none" or "ollama" is also a word that a model may say
 
 
 def read(response: Any, raw: str) -> Reply:
@@ -41,6 +43,14 @@ def read(response: Any, raw: str) -> Reply:
         p_call=extras.get("p_call"),
         served=str(original.get("modelVersion") or original.get("model") or response.model or ""),
     )
+
+
+def without_key(reply: Reply, key: str | None) -> Reply:
+    """The reply, less any echo of the key that it was asked with."""
+    if not key or len(key) < _SHORTEST_KEY or key not in repr(reply):
+        return reply
+    fields = json.loads(json.dumps(asdict(reply)).replace(key, "[key]"))
+    return Reply(**fields | {"calls": tuple(map(Call._make, fields["calls"]))})
 
 
 def _call(call: dict[str, Any]) -> Call:
