@@ -109,3 +109,13 @@ def test_the_estimate_allows_for_reasoning():
     assert thinking.high - plain.high == pytest.approx((4096 - 300) * 15e-6)
     always = Model.parse("gpt-5")
     assert cost.estimate(always, [ask(always)]).high > 4096 * 10e-6
+
+
+def test_a_cap_below_one_request_names_the_fix(idle):
+    this = model(idle, prices={"input": 3, "output": 15})
+    run = Run([ask(this), ask(this, "Again")], max_cost=0.05)
+    assert {failure.reason for failure in run.results} == {
+        "one request could cost more than max_cost = $0.05; raise max_cost or lower max_tokens"
+    }
+    [said] = run.said
+    assert "again" not in said

@@ -41,7 +41,8 @@ class Gateway:
         transport: Transport | None = None,
         preview: Preview | None = None,
     ) -> None:
-        self._notify, self._told_of_cap = notify, False
+        self._notify = notify
+        self._told: set[str] = set()
         self._transport = transport or client.attempt
         self._budget, self._contrast = Budget(max_cost), Contrast(preview or client.preview)
         self._lanes: dict[str, tuple[Lane, Prices]] = {}
@@ -153,11 +154,17 @@ class Gateway:
             lane.leave()
 
     def _capped(self, most: float) -> Failure:
-        reason = f"the cap of max_cost = ${self._budget.cap:g} was reached"
-        if not self._told_of_cap:
-            self._told_of_cap = True
-            self._notify(
-                f"{reason}: ${self.spent:.4f} is spent and the next request could cost "
-                f"${most:.4f}. Run again to continue, raise max_cost or lower max_tokens."
+        cap = f"max_cost = ${self._budget.cap:g}"
+        if most > self._budget.cap:
+            reason = f"one request could cost more than {cap}; raise max_cost or lower max_tokens"
+            detail = f". It could cost ${most:.4f}."
+        else:
+            reason = f"the cap of {cap} was reached"
+            detail = (
+                f": ${self.spent:.4f} is spent and the next request could cost ${most:.4f}. "
+                "Run again to continue, raise max_cost or lower max_tokens."
             )
+        if reason not in self._told:
+            self._told.add(reason)
+            self._notify(reason + detail)
         return Failure("error", reason)
