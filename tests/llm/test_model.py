@@ -35,6 +35,9 @@ OWN = {"model": "openai/mine", "api_base": "http://127.0.0.1:8000/v1"}
         ({"concurrency": 0}, "above 0"),
         ({"concurrency": True}, "whole number"),
         ({"rpm": float("nan")}, "above 0"),
+        ({"retries": 1, "num_retries": 2}, "retries is given twice"),
+        ({"input_cost_per_token": "1"}, "must be a number"),
+        ({"logprobs": 1}, "true or false"),
         ({"retries": -1}, "negative"),
         ({"temperature": "0"}, "must be a number"),
         ({"prices": {"input": 1}}, "`output`"),
@@ -48,6 +51,19 @@ def test_bad_tables_are_refused_without_quoting_a_key(extra, message):
     assert str(caught.value).startswith("model 'mine': ")
     assert "secret" not in str(caught.value)
     assert "sk-" not in str(caught.value)
+
+
+def test_litellms_spellings_mean_the_same_as_ours():
+    theirs = {"num_retries": 0, "request_timeout": 5, "max_completion_tokens": 9, "stop": "x"}
+    theirs |= {"input_cost_per_token": 2e-6, "output_cost_per_token": 8e-6}
+    ours = {"retries": 0, "timeout": 5, "max_tokens": 9, "stop": ["x"]}
+    ours |= {"prices": {"input": 2, "output": 8}}
+    assert Model.parse("m", OWN | theirs).table == OWN | ours
+
+
+def test_a_service_tier_is_not_billed_at_the_usual_prices():
+    with pytest.raises(InputError, match="give its prices"):
+        Model.parse("gpt-4.1", {"service_tier": "priority"})
 
 
 def test_a_self_hosted_route_needs_an_address():

@@ -251,3 +251,11 @@ def test_probe_notices_a_server_that_keeps_the_tools_from_the_model(server):
         **{"required": False, "named": False, "allowed": False},
     }
     assert "too short to hold the tools" in table.reason["auto"]
+
+
+def test_other_litellm_parameters_arrive():
+    given = {"user": "u", "service_tier": "flex", "logit_bias": {"7": -100}}
+    given |= {"logprobs": True, "top_logprobs": 2}
+    with Server() as server:
+        send(ask(model(server, model="openai/gpt-4.1", **given)))
+    assert server.requests[0].items() >= given.items()

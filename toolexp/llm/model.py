@@ -20,14 +20,29 @@ _OWN = {
 _ROUTING = ("api_version", "aws_region_name", "vertex_location", "vertex_project")
 # An allow-list, since litellm also has parameters that run code, fake replies or drop settings.
 _SETTINGS = {
-    **dict.fromkeys(["max_tokens", "num_ctx", "seed", "top_k"], int),
+    **dict.fromkeys(["max_tokens", "num_ctx", "seed", "top_k", "top_logprobs"], int),
     **dict.fromkeys(["temperature", "top_p", "min_p", "repeat_penalty"], _NUMBER),
     **dict.fromkeys(["frequency_penalty", "presence_penalty", "repetition_penalty"], _NUMBER),
-    **dict.fromkeys(["reasoning_effort", "verbosity"], str),
-    **dict.fromkeys(["thinking", "extra_body"], Mapping),
+    **dict.fromkeys(["reasoning_effort", "verbosity", "user", "service_tier"], str),
+    **dict.fromkeys(["thinking", "extra_body", "logit_bias"], Mapping),
     **dict.fromkeys(["stop", "safety_settings"], list),
+    "logprobs": bool,
 }
-_KINDS: dict[object, str] = {str: "text", int: "a whole number", _NUMBER: "a number"}
+_SYNONYMS = {
+    "num_retries": "retries",
+    "max_retries": "retries",
+    "request_timeout": "timeout",
+    "max_completion_tokens": "max_tokens",
+}
+_PER_TOKEN = {"input_cost_per_token": "input", "output_cost_per_token": "output"}
+_KINDS: dict[object, str] = {
+    str: "text",
+    int: "a whole number",
+    _NUMBER: "a number",
+    bool: "true or false",
+    list: "a list",
+    Mapping: "a table",
+}
 _RESERVED = re.compile(
     r"models?|messages|input|contents|tools|tool_?(choice|config)|stream|n|max_\w*tokens"
     r"|parallel_tool_calls|\w*fallbacks|route|mock_\w+|\w*drop_params|api_?(key|base)",
@@ -66,7 +81,7 @@ class Model:
         try:
             if not isinstance(table, Mapping | None):
                 raise InputError("must be a table with a `model` key")
-            table = dict(table or {})
+            table = _in_our_words(table or {})
             name = table.get("model", label)
             embedded = _provider(str(name)) == "local"
             _check(name, table, embedded)
@@ -116,6 +131,21 @@ def _provider(name: str) -> str:
     return "anthropic" if name.startswith("claude") else ""
 
 
+def _in_our_words(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The table, with litellm's spellings of our own keys translated."""
+    pairs = [(_SYNONYMS.get(key, key), given[key]) for key in given if key not in _PER_TOKEN]
+    if rates := {ours: given[key] for key, ours in _PER_TOKEN.items() if key in given}:
+        if not all(type(rate) in _NUMBER for rate in rates.values()):
+            raise InputError("a cost per token must be a number")
+        pairs.append(("prices", {name: rate * 1e6 for name, rate in rates.items()}))
+    table = {}
+    for key, value in pairs:
+        if key in table:
+            raise InputError(f"{key} is given twice, under different names")
+        table[key] = [value] if key == "stop" and isinstance(value, str) else value
+    return table
+
+
 def _check(name: object, table: dict[str, Any], embedded: bool) -> None:
     kinds: dict[str, Any] = _OWN | dict.fromkeys(_ROUTING, str) | _SETTINGS
     if embedded:
@@ -126,9 +156,8 @@ def _check(name: object, table: dict[str, Any], embedded: bool) -> None:
     for key, value in table.items():
         if key not in kinds:
             raise InputError(unknown("key", key, kinds))
-        if isinstance(value, bool) or not isinstance(value, kinds[key]):
-            kind = _KINDS.get(kinds[key], "a list" if kinds[key] is list else "a table")
-            raise InputError(f"{key} must be {kind}")
+        if not isinstance(value, kinds[key]) or isinstance(value, bool) != (kinds[key] is bool):
+            raise InputError(f"{key} must be {_KINDS[kinds[key]]}")
         if key in ("concurrency", "rpm", "timeout", "max_tokens", "num_ctx") and not value > 0:
             raise InputError(f"{key} must be above 0")
         if key in ("retries", "temperature") and not value >= 0:
@@ -144,6 +173,10 @@ def _check(name: object, table: dict[str, Any], embedded: bool) -> None:
         r"[A-Z_][A-Z0-9_]*|[a-z_][a-z0-9_]{0,23}", table.get("api_key_env", "unset")
     ):
         raise InputError("api_key_env must be the name of a variable, such as MY_KEY, not a key")
+    if table.get("service_tier", "default") != "default" and not {"prices", "api_base"} & set(
+        table
+    ):
+        raise InputError("service_tier changes what a token costs, so give its prices too")
     if taken := next(filter(_RESERVED.fullmatch, table.get("extra_body", {})), None):
         raise InputError(f"extra_body must not set {taken!r}")
     try:
