@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from toolexp.errors import InputError
-from toolexp.report.tables import export, to_dataset
+from toolexp.report.tables import export, printed, to_dataset
 
 TEXTS = ["=1+1", "+x", "-x", "@x", " =x", "\tx", "é\r=x", "<script>$a_b$ 5% | [x]"]
 
@@ -33,6 +33,11 @@ def test_markdown_and_latex_escape_text(table, tmp_path):
     latex = export(table, tmp_path / "t.tex").read_text("utf-8")
     assert r"\textless{}script\textgreater{}\$a\_b\$ 5\% \textbar{} {[}x{]} &" in latex
     assert r"$-$0.500 \\" in latex
+
+
+def test_zero_has_the_digits_of_its_neighbours():
+    rows, _ = printed(pd.DataFrame({"x": [1, 0, -1e-17, 0.00012]}))
+    assert rows[1:] == [["1.000"], ["0.000"], ["0.000"], ["0.00012"]]
 
 
 def test_parquet_and_datasets_keep_the_text(table, tmp_path):

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from toolexp.errors import InputError, unknown
+from toolexp.suite.formulas import guard
 
 if TYPE_CHECKING:
     from datasets import Dataset
 
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
     **{character: "{" + character + "}" for character in "[]*"},  # or `\\` would take them
@@ -61,16 +61,14 @@ def _show(value: Any) -> str:
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
     if isinstance(value, float):
+        value = round(value, 12) + 0.0  # no rounding noise, and no negative zero
         size = abs(value)
-        style = ",.0f" if size >= 100 else ".2g" if size < 0.005 else ".3f"
-        return format(round(value, 12) + 0.0, style).replace("-", "−")
+        style = ",.0f" if size >= 100 else ".2g" if 0 < size < 0.005 else ".3f"
+        return format(value, style).replace("-", "−")
     return " ".join(str(value).split())
 
 
 def _csv(table: pd.DataFrame) -> bytes:
-    def guard(value: Any) -> Any:
-        return "'" + value if isinstance(value, str) and _FORMULA.match(value) else value
-
     safe = table.rename(columns=guard)
     for place, dtype in enumerate(table.dtypes):
         if dtype.kind in "OU":
