@@ -16,6 +16,7 @@ from toolexp.errors import InputError
 from toolexp.grid import file
 from toolexp.grid.design import Design
 from toolexp.grid.options import NAMES, Options, number
+from toolexp.inputs import at
 from toolexp.paths import results_dir
 from toolexp.run import provenance
 from toolexp.run.cluster import connect
@@ -29,7 +30,7 @@ from toolexp.run.runner import Line, play_all
 from toolexp.run.store import Store
 from toolexp.run.table import Table
 from toolexp.run.transcript import Transcript, find_transcript
-from toolexp.suite.files import at, read_json, read_toml
+from toolexp.suite.files import read_json, read_toml
 from toolexp.suite.suite import Suite
 from toolexp.suite.types import Case
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from toolexp import studies
 from toolexp.grid.history import _arguments
-from toolexp.llm.request import Call, Reply, digest
+from toolexp.hashing import digest
+from toolexp.llm.request import Call, Reply
 from toolexp.run.runner import Line
 
 _BLANKS = {"string": "x", "integer": 1, "number": 1, "boolean": True, "array": ["x"]}

@@ -9,8 +9,9 @@ import pandas as pd
 from toolexp.columns import FACTORS
 from toolexp.errors import InputError
 from toolexp.grid.options import number
+from toolexp.inputs import at
 from toolexp.stats import detectable, summarize
-from toolexp.suite.files import at, read_records
+from toolexp.suite.files import read_records
 
 THRESHOLD = 0.9
 _SAME_CASE = ["case", "query", "needs_call"]

@@ -11,8 +11,8 @@ import pandas as pd
 from toolexp.errors import InputError
 from toolexp.experiment import ask
 from toolexp.grid.options import number
+from toolexp.inputs import at
 from toolexp.report.tables import export
-from toolexp.suite.files import at
 from toolexp.suite.similarity import similarity
 from toolexp.suite.suite import Suite
 from toolexp.suite.tools import read_tools

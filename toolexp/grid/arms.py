@@ -8,7 +8,7 @@ from typing import Any
 from toolexp.errors import InputError, unknown
 from toolexp.grid.factors import FACTORS, SETTINGS, UNSET, Arm
 from toolexp.grid.options import NAMES, Options
-from toolexp.suite.files import at
+from toolexp.inputs import at
 
 MAX_ARMS = 20_000
 MAX_TRIALS = 5_000_000

@@ -12,9 +12,9 @@ from toolexp.grid.factors import Arm
 from toolexp.grid.menus import Menus
 from toolexp.grid.offer import Offer
 from toolexp.grid.options import Options
+from toolexp.inputs import at
 from toolexp.llm.model import Model
 from toolexp.llm.request import Failure, Mode
-from toolexp.suite.files import at
 from toolexp.suite.types import Case, Tool
 from toolexp.suite.variants import describe
 

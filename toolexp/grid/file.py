@@ -10,7 +10,7 @@ from toolexp.grid.arms import levels_of
 from toolexp.grid.design import Design
 from toolexp.grid.factors import FACTORS, SETTINGS
 from toolexp.grid.options import NAMES, Options
-from toolexp.suite.files import at
+from toolexp.inputs import at
 from toolexp.suite.suite import Suite
 
 _KEYS = ("suite", "factors", "also", *(name for name in NAMES if name != "retrievers"))

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from toolexp.grid.menus import shuffled
 from toolexp.grid.results import fixed_result
-from toolexp.llm.request import Message, digest
+from toolexp.hashing import digest
+from toolexp.llm.request import Message
 from toolexp.suite.schema import violation
 from toolexp.suite.suite import Suite
 from toolexp.suite.types import Case, Expected

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from toolexp.llm.request import digest
+from toolexp.hashing import digest
 from toolexp.suite.similarity import similarity
 from toolexp.suite.types import Case, Tool
 

@@ -11,8 +11,8 @@ from typing import Any
 from toolexp.errors import InputError
 from toolexp.grid.history import Tasks
 from toolexp.grid.retrieval import Retriever
+from toolexp.inputs import at
 from toolexp.llm.model import Model
-from toolexp.suite.files import at
 from toolexp.suite.suite import Suite
 from toolexp.suite.variants import Variant, read_variants
 

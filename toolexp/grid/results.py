@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from toolexp.inputs import many
 from toolexp.suite.arguments import mismatch
-from toolexp.suite.files import many
 from toolexp.suite.types import Case, has_rules
 
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from toolexp.errors import InputError, unknown
+from toolexp.inputs import at
 from toolexp.local import catalog
 
 MAX_TOKENS = 4096
@@ -78,7 +79,7 @@ class Model:
     @classmethod
     def parse(cls, label: str, table: Mapping[str, Any] | None = None) -> "Model":
         """The model of a `[models.LABEL]` table, or with no table the litellm model `label`."""
-        try:
+        with at(f"model {label!r}"):
             if not isinstance(table, Mapping | None):
                 raise InputError("must be a table with a `model` key")
             table = _in_our_words(table or {})
@@ -98,8 +99,6 @@ class Model:
                 retries=0 if embedded else table.get("retries", 6),
                 timeout=table.get("timeout", 300),
             )
-        except InputError as error:
-            raise InputError(f"model {label!r}: {error}") from None
 
     @cached_property
     def provider(self) -> str:

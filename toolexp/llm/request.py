@@ -1,20 +1,14 @@
 """What we ask a model and what comes back, in our own terms rather than a provider's."""
 
-import hashlib
-import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from toolexp.hashing import digest
 from toolexp.llm.model import Model
 
 Message = Mapping[str, Any]
-
-
-def digest(value: Any) -> str:
-    """A 128-bit hash of a JSON value that is the same in every process and release."""
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
 
 
 class Mode(NamedTuple):

@@ -11,7 +11,8 @@ from toolexp.grid.offer import Offer
 from toolexp.grid.opening import opening, with_system
 from toolexp.grid.results import as_text, error, fixed_result
 from toolexp.grid.retrieval import SEARCH, with_search
-from toolexp.llm.request import Failure, Menu, Message, Mode, Reply, Request, digest
+from toolexp.hashing import digest
+from toolexp.llm.request import Failure, Menu, Message, Mode, Reply, Request
 from toolexp.run.functions import Functions
 from toolexp.run.replies import Replies
 from toolexp.score.calls import Made, garbled, parse_arguments

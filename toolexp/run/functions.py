@@ -12,8 +12,9 @@ from typing import Any
 
 from toolexp.errors import InputError, unknown
 from toolexp.grid.results import as_text, error
+from toolexp.hashing import digest
 from toolexp.llm.keys import scrub
-from toolexp.llm.request import Failure, digest
+from toolexp.llm.request import Failure
 from toolexp.run.store import Entry, Store
 
 Function = Callable[..., Any]

@@ -3,7 +3,8 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 
-from toolexp.llm.request import Call, Failure, Reply, Request, digest
+from toolexp.hashing import digest
+from toolexp.llm.request import Call, Failure, Reply, Request
 from toolexp.run.store import Entry, Store
 
 Send = Callable[[Request], Awaitable[Reply]]

@@ -7,9 +7,10 @@ import pandas as pd
 
 from toolexp.errors import InputError, unknown
 from toolexp.grid.factors import FACTORS
+from toolexp.inputs import many
 from toolexp.studies import labels
 from toolexp.studies.grids import data_file
-from toolexp.suite.files import many, read_toml
+from toolexp.suite.files import read_toml
 
 QUARTERS = ("first", "second", "third", "last")
 BELIEF = "tools forbidden"

@@ -9,7 +9,7 @@ import pandas as pd
 from toolexp import paths
 from toolexp.errors import InputError, unknown
 from toolexp.experiment import Grid
-from toolexp.suite.files import many
+from toolexp.inputs import many
 
 STUDIES = {
     "tool_count": ("tool_count",),

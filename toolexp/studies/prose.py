@@ -8,9 +8,9 @@ from IPython.display import Markdown
 
 from toolexp import stats
 from toolexp.columns import FACTORS
+from toolexp.inputs import many
 from toolexp.studies.grids import STUDIES
 from toolexp.studies.testing import read_claims
-from toolexp.suite.files import many
 
 
 def _bullets(lines: Iterable[str], otherwise: str) -> Markdown:

@@ -11,11 +11,12 @@ from pydantic import BaseModel, ValidationError
 
 from toolexp.errors import InputError, unknown
 from toolexp.experiment import replay
+from toolexp.inputs import many
 from toolexp.paths import results_dir
 from toolexp.stats import interval, paired, table
 from toolexp.studies.derived import derive
 from toolexp.studies.grids import STUDIES, STUDY_OF, Models, data_file, grid, is_study
-from toolexp.suite.files import many, read_toml
+from toolexp.suite.files import read_toml
 
 COLUMNS = (
     *("study", "id", "claim", "model", "contrast", "baseline_rate", "estimate", "low", "high"),

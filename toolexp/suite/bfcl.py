@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from toolexp.errors import InputError
+from toolexp.inputs import at
 from toolexp.suite.arguments import examples, matches
-from toolexp.suite.files import at, read_records
+from toolexp.suite.files import read_records
 from toolexp.suite.schema import standard, violation
 from toolexp.suite.types import Case, Expected, Tool
 

@@ -1,14 +1,14 @@
 """Checking records and making cases of them."""
 
-import hashlib
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from toolexp.columns import DESIGN, FACTORS, MEASURES
 from toolexp.errors import InputError, unknown
+from toolexp.hashing import digest
+from toolexp.inputs import at, many
 from toolexp.suite.arguments import examples
-from toolexp.suite.files import Placed, at, many
+from toolexp.suite.files import Placed
 from toolexp.suite.rows import KEYS
 from toolexp.suite.schema import violation
 from toolexp.suite.tools import read_tools, refuse_near_misses
@@ -17,11 +17,6 @@ from toolexp.suite.types import Case, Expected, Tool, has_rules, is_text, text_o
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 _TAKEN = frozenset((*FACTORS, *DESIGN, *MEASURES))
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-
-
-def fingerprint(value: Any) -> str:
-    """A hash of a JSON value that is the same in every process."""
-    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:32]
 
 
 def make_cases(rows: Placed, catalogue: Mapping[str, Tool]) -> list[Case]:
@@ -63,7 +58,7 @@ def _case(row: Mapping[str, Any], catalogue: Mapping[str, Tool]) -> Case:
     results = _results(row.get("results", {}), tools)
     content = [messages, results, own and [tool.name for tool in own]]
     return Case(
-        id=_text(row["id"]) if "id" in row else fingerprint(content)[:12],
+        id=_text(row["id"]) if "id" in row else digest(content)[:12],
         messages=messages,
         calls=calls,
         any_call=needed and not calls,

@@ -6,12 +6,13 @@ import json
 import tomllib
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
 from toolexp.errors import InputError
+from toolexp.inputs import at
 from toolexp.suite.formulas import unguard
 
 MAX_BYTES = 200_000_000
@@ -20,15 +21,6 @@ HEADER_ROWS = 20  # a table's header is looked for in this many rows
 
 Placed = list[tuple[str, Any]]
 """Values, each after the place that it came from, such as `cases.csv, row 3`."""
-
-
-@contextmanager
-def at(place: str) -> Iterator[None]:
-    """Put `place` before the message of any InputError raised inside."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
 
 
 def check_depth(value: Any) -> None:
@@ -118,11 +110,6 @@ def read_records(path: str | Path) -> Placed:
     if len(found) == 1 and isinstance(found[0][1], list):
         return numbered(found[0][1], f"{path}, item")
     return [(f"{path}, line {line}", value) for line, value in found]
-
-
-def many(value: Any) -> list[Any]:
-    """A list as it is, and anything else as a list of one."""
-    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def numbered(values: Iterable[Any], label: str) -> Placed:

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from toolexp.errors import InputError, unknown
+from toolexp.inputs import at, many
 from toolexp.suite import files
-from toolexp.suite.files import Placed, at, heading
+from toolexp.suite.files import Placed, heading
 
 NESTED = ("messages", "calls", "arguments", "tools", "results")
 KEYS = ("id", "query", "tool", "should_call_tool", "cluster", "answer", *NESTED)
@@ -43,7 +44,7 @@ def _records(source: Any, headings: list[str]) -> Placed:
             return files.read_table(source, headings)
         placed = files.read_records(source)
         if len(placed) == 1 and isinstance(only := placed[0][1], dict) and "cases" in only:
-            return files.numbered(files.many(only["cases"]), f"{source}, item")
+            return files.numbered(many(only["cases"]), f"{source}, item")
         return placed
     if hasattr(source, "features"):  # a datasets.Dataset
         return files.numbered(map(_unpadded, source.to_list()), "cases, row")

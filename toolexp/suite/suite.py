@@ -8,9 +8,11 @@ from typing import Any
 
 from toolexp import markup, paths
 from toolexp.errors import InputError, unknown
+from toolexp.hashing import digest
+from toolexp.inputs import many
 from toolexp.suite import files, hub
 from toolexp.suite.bfcl import read_bfcl
-from toolexp.suite.cases import fingerprint, make_cases
+from toolexp.suite.cases import make_cases
 from toolexp.suite.public import read_metatool, read_when2call
 from toolexp.suite.rows import read_rows
 from toolexp.suite.tools import read_tools
@@ -79,12 +81,11 @@ class Suite:
             tools, cases, left_out = pool(suite.cases)
             suite = replace(suite, tools=tools, cases=cases, left_out=left_out)
         if where := keys.get("where"):
-            kept = [_having(suite, name, files.many(values)) for name, values in where.items()]
+            kept = [_having(suite, name, many(values)) for name, values in where.items()]
             suite = suite.subset(set.intersection(*kept))
         if "sample" in keys:
-            ids = sorted(
-                (c.id for c in suite.cases), key=lambda i: fingerprint([keys.get("seed", 0), i])
-            )
+            seed = keys.get("seed", 0)
+            ids = sorted((case.id for case in suite.cases), key=lambda id: digest([seed, id]))
             suite = suite.subset(ids[: keys["sample"]])
         on_disk = all(_is_location(value) for key, value in keys.items() if key in _PATHS)
         return replace(suite, source=keys if on_disk else None)
@@ -116,7 +117,7 @@ class Suite:
     @cached_property
     def digest(self) -> str:
         """A hash of the tools, cases and descriptions, wherever they were read from."""
-        return fingerprint([self.tools, self.cases, self.descriptions])
+        return digest([self.tools, self.cases, self.descriptions], default=str)
 
     def __repr__(self) -> str:
         counts = {
@@ -153,7 +154,7 @@ def _having(suite: Suite, name: str, values: list[Any]) -> set[str]:
 
 
 def _is_location(value: Any) -> bool:
-    items = files.many(value)
+    items = many(value)
     return bool(items) and all(isinstance(item, str | Path) for item in items)
 
 
@@ -184,7 +185,7 @@ def _read(keys: Mapping[str, Any]) -> Suite:
     if len(public) + bool(keys.keys() & {"builtin", "tools", "cases"}) != 1:
         raise InputError(f"a suite needs tools and cases, or one of builtin, {', '.join(_PUBLIC)}")
     if public:
-        given = files.many(keys[public[0]])
+        given = many(keys[public[0]])
         tools, cases = _PUBLIC[public[0]]([hub.local(item) for item in given])
         name = Path(given[0]).stem if len(given) == 1 else public[0]
     else:

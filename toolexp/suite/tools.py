@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from toolexp.errors import InputError, unknown
-from toolexp.suite.files import at, numbered, read_records
+from toolexp.inputs import at
+from toolexp.suite.files import numbered, read_records
 from toolexp.suite.schema import checked, standard
 from toolexp.suite.types import Tool
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolexp.errors import InputError, unknown
-from toolexp.suite.files import at
+from toolexp.inputs import at
 from toolexp.suite.schema import checked, standard
 from toolexp.suite.types import Tool
 

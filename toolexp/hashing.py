@@ -1,0 +1,14 @@
+"""The one hash behind cache keys, case ids and seeded orders. Recordings depend on it."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from typing import Any
+
+
+def digest(value: Any, default: Callable[[Any], Any] | None = None) -> str:
+    """A 128-bit hash of a JSON value that is the same in every process and release.
+
+    `default` turns other objects into JSON, as in `json.dumps`.
+    """
+    return hashlib.sha256(json.dumps(value, default=default).encode()).hexdigest()[:32]
