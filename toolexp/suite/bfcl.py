@@ -37,12 +37,7 @@ class Definitions(dict[str, Tool]):
 
 def read_bfcl(paths: Sequence[Path]) -> tuple[dict[str, Tool], list[Case]]:
     """The cases in these question files, or folders of them. Each brings its own tools."""
-    found = [
-        file
-        for path in paths
-        for file in (sorted(path.glob("*.json")) if path.is_dir() else [path])
-        if file == path or _FILE.fullmatch(file.stem)
-    ]
+    found = [file for path in paths for file in _question_files(path)]
     definitions, cases = Definitions(), {}
     for file in found:
         items, keys = read_records(file), _keys(file)
@@ -56,6 +51,12 @@ def read_bfcl(paths: Sequence[Path]) -> tuple[dict[str, Tool], list[Case]]:
                     raise InputError(f"the id {case.id!r} appears twice")
             cases[case.id] = case
     return {}, list(cases.values())
+
+
+def _question_files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    return [file for file in sorted(path.glob("*.json")) if _FILE.fullmatch(file.stem)]
 
 
 def _keys(questions: Path) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from toolexp.hashing import digest
 from toolexp.inputs import at, many
 from toolexp.suite.arguments import examples
 from toolexp.suite.files import Placed
-from toolexp.suite.rows import KEYS
+from toolexp.suite.records import KEYS
 from toolexp.suite.schema import violation
 from toolexp.suite.tools import read_tools, refuse_near_misses
 from toolexp.suite.types import Case, Expected, Tool, has_rules, is_text, text_of
@@ -25,8 +25,9 @@ def make_cases(rows: Placed, catalogue: Mapping[str, Tool]) -> list[Case]:
         with at(blank[0]):
             _fields(dict(rows)[blank[0]])  # a misspelt key is the likelier cause
         more = "".join(f", {place.rpartition(' ')[2]}" for place in blank[1:20])
+        more += ", …" if len(blank) > 20 else ""
         raise InputError(
-            f"{blank[0]}{more}{', …' * (len(blank) > 20)}: no `tool` or `calls`. A blank could "
+            f"{blank[0]}{more}: no `tool` or `calls`. A blank could "
             'mean "not labelled yet", so write `none` (in JSON, "calls": []) where no call is right'
         )
     cases = []
@@ -152,7 +153,12 @@ def _calls(row: Mapping[str, Any], tools: Mapping[str, Tool]) -> list[Any]:
     if len(listed := many(row.get("tool", []))) > 1:
         raise InputError("a list of tools is ambiguous: write A|B for either, or A+B for both")
     label = str(listed[0]).strip() if listed else "none"
-    names = [label] if label in tools else [] if label.casefold() == "none" else label.split("+")
+    if label in tools:
+        names = [label]
+    elif label.casefold() == "none":
+        names = []
+    else:
+        names = label.split("+")
     arguments = many(row["arguments"]) if row.get("arguments") else [None] * len(names)
     if len(arguments) != len(names):
         raise InputError(f"{label!r} is {len(names)} calls, but `arguments` has {len(arguments)}")

@@ -27,11 +27,9 @@ def pool(cases: Sequence[Case]) -> tuple[dict[str, Tool], tuple[Case, ...], dict
     if any(case.tools is None for case in cases):
         raise InputError("pool needs cases that each bring their own tools")
     first: dict[str, Tool] = {}
-    same = {t: first.setdefault(repr(t), t) for t in {t: 0 for c in cases for t in c.tools or ()}}
-    targets = {
-        case: [same[t] for t in case.tools or () if any(t.name in c.tools for c in case.calls)]
-        for case in cases
-    }
+    offered = dict.fromkeys(tool for case in cases for tool in case.tools or ())
+    same = {tool: first.setdefault(repr(tool), tool) for tool in offered}
+    targets = {case: [same[tool] for tool in _targets(case)] for case in cases}
     needed = Counter(tool for tools in targets.values() for tool in tools)
     refused = _refusals(sorted(first.values(), key=lambda tool: -needed[tool]))
     kept, left_out = [], {}
@@ -45,6 +43,11 @@ def pool(cases: Sequence[Case]) -> tuple[dict[str, Tool], tuple[Case, ...], dict
     if not kept:
         raise InputError("pooling left no case: it keeps only those that name a tool to call")
     return {t.name: t for t in first.values() if t not in refused}, tuple(kept), left_out
+
+
+def _targets(case: Case) -> list[Tool]:
+    names = {name for call in case.calls for name in call.tools}
+    return [tool for tool in case.tools or () if tool.name in names]
 
 
 def _refusals(tools: Sequence[Tool]) -> dict[Tool, str]:

@@ -8,7 +8,7 @@ from toolexp.errors import InputError
 from toolexp.suite.bfcl import Definitions
 from toolexp.suite.cases import make_cases
 from toolexp.suite.files import Placed, read_json, read_records
-from toolexp.suite.rows import read_rows
+from toolexp.suite.records import read_rows
 from toolexp.suite.tools import read_tools
 from toolexp.suite.types import Case, Tool
 
@@ -55,10 +55,8 @@ def read_metatool(paths: Sequence[Path]) -> tuple[dict[str, Tool], list[Case]]:
         described = read_json(next(filter(Path.is_file, beside), beside[0]))
         if not isinstance(described, dict):
             raise InputError(f"{file}: plugin_des.json must map tool names to descriptions")
-        tools |= {
-            t.name: t
-            for t in read_tools({"name": n, "description": d} for n, d in described.items())
-        }
+        definitions = ({"name": name, "description": text} for name, text in described.items())
+        tools |= {tool.name: tool for tool in read_tools(definitions)}
     # The full set repeats some queries, under the same tool or under another that is as right.
     merged: dict[str, tuple[str, dict[str, Any]]] = {}
     for place, row in rows:

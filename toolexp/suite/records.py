@@ -10,8 +10,9 @@ from typing import Any
 
 from toolexp.errors import InputError, unknown
 from toolexp.inputs import at, many
-from toolexp.suite import files
-from toolexp.suite.files import Placed, heading
+from toolexp.suite import files, sheets
+from toolexp.suite.files import Placed
+from toolexp.suite.sheets import heading
 
 NESTED = ("messages", "calls", "arguments", "tools", "results")
 KEYS = ("id", "query", "tool", "should_call_tool", "cluster", "answer", *NESTED)
@@ -40,8 +41,8 @@ def read_rows(source: Any, columns: Mapping[str, str]) -> Placed:
 
 def _records(source: Any, headings: list[str]) -> Placed:
     if isinstance(source, str | Path):
-        if Path(source).suffix.lower() in files.TABLES:
-            return files.read_table(source, headings)
+        if Path(source).suffix.lower() in sheets.SUFFIXES:
+            return sheets.read_table(source, headings)
         placed = files.read_records(source)
         if len(placed) == 1 and isinstance(only := placed[0][1], dict) and "cases" in only:
             return files.numbered(many(only["cases"]), f"{source}, item")
@@ -51,9 +52,8 @@ def _records(source: Any, headings: list[str]) -> Placed:
     if hasattr(source, "columns"):  # a DataFrame
         if not source.columns.is_unique:
             raise InputError("cases: two columns have the same name")
-        source = (
-            source.reset_index() if source.index.name not in (None, *source.columns) else source
-        )
+        if source.index.name not in (None, *source.columns):
+            source = source.reset_index()
         rows = source.astype(object).where(source.notna(), None).to_dict("records")
         return files.numbered(map(_listed, rows), "cases, row")
     if isinstance(source, Iterable) and not isinstance(source, Mapping):

@@ -1,0 +1,96 @@
+"""Reading CSV and xlsx files as people save them."""
+
+import csv
+import io
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from toolexp.errors import InputError
+from toolexp.inputs import at
+from toolexp.suite.files import MAX_BYTES, Placed, check_size, read_bytes, read_text
+from toolexp.suite.formulas import unguard
+
+HEADER_ROWS = 20  # a table's header is looked for in this many rows
+_EXCEL = (".xlsx", ".xlsm")
+SUFFIXES = (".csv", ".tsv", ".txt", *_EXCEL)
+
+
+def heading(name: object) -> str:
+    """A column's name, without regard to letter case or spacing."""
+    return "_".join(str(name).casefold().split())
+
+
+def read_table(path: str | Path, wanted: Sequence[str]) -> Placed:
+    """The rows of a CSV or xlsx file as text, under the first row that has a `wanted` heading."""
+    path, names = Path(path), {heading(name) for name in wanted}
+    with at(str(path)):
+        readings = _sheets(path) if path.suffix.lower() in _EXCEL else _splits(path)
+        found = [(*head, sheet, rows) for sheet, rows in readings if (head := _header(rows, names))]
+        if not found:
+            raise InputError(
+                f"found no header row with a {wanted[0]!r} column and a label beside it; "
+                'name yours with columns = {query = "…", tool = "…"}'
+            )
+        if len(sheets := {sheet for _, _, sheet, _ in found}) > 1:
+            raise InputError(f"several sheets hold cases ({', '.join(sorted(sheets))}); keep one")
+        first, header, _, rows = min(found, key=lambda reading: reading[0])
+        return [(f"{path}, row {n}", row) for n, row in _under(header, rows, first + 1)]
+
+
+def _header(rows: Iterator[list[str]], names: set[str]) -> tuple[int, list[str]] | None:
+    with suppress(InputError):  # quotes make no sense under the wrong separator
+        for number, row in enumerate(islice(rows, HEADER_ROWS), 1):
+            if names.intersection(map(heading, row)) and sum(map(bool, row)) > 1:
+                return number, row
+    return None
+
+
+def _under(
+    header: list[str], rows: Iterator[list[str]], first: int
+) -> Iterator[tuple[int, Mapping[str, str]]]:
+    named = {i: name.strip() for i, name in enumerate(header) if name.strip()}
+    if len({heading(name) for name in named.values()}) < len(named):
+        raise InputError(f"row {first - 1}: two columns have the same name")
+    for number, row in enumerate(rows, first):
+        if any(cell.strip() for cell in row[max(named) + 1 :]):
+            raise InputError(f"row {number} has more cells than the header; quote text with commas")
+        cells = {name: row[i] for i, name in named.items() if i < len(row) and row[i].strip()}
+        if cells and row != header:
+            yield number, cells
+
+
+def _splits(path: Path) -> Iterator[tuple[str, Iterator[list[str]]]]:
+    """The file's rows under each usual separator. Only the right one shows the header."""
+    text = read_text(path)
+    csv.field_size_limit(MAX_BYTES)
+    for separator in ",;\t|":
+        yield "", _csv_rows(text, separator)
+
+
+def _csv_rows(text: str, separator: str) -> Iterator[list[str]]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for row in reader:
+            yield [unguard(cell) for cell in row]
+            line = reader.line_num + 1
+    except csv.Error:
+        raise InputError(f'line {line}: a quoted cell does not end at its closing "') from None
+
+
+def _sheets(path: Path) -> Iterator[tuple[str, Iterator[list[str]]]]:
+    import openpyxl
+
+    data = io.BytesIO(read_bytes(path))
+    try:
+        check_size(sum(part.file_size for part in zipfile.ZipFile(data).infolist()))
+        book = openpyxl.load_workbook(data, read_only=True, data_only=True)
+    except (zipfile.BadZipFile, KeyError, OSError, SyntaxError):
+        raise InputError("is not an xlsx workbook") from None
+    for sheet in book.worksheets:
+        sheet.reset_dimensions()
+        rows = sheet.iter_rows(values_only=True)
+        yield sheet.title, (["" if cell is None else str(cell) for cell in row] for row in rows)
