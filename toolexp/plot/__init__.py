@@ -1,9 +1,12 @@
 """Figures in one look. Each takes a table of trials and returns an Axes."""
 
+from toolexp.plot.automatic import overview
+from toolexp.plot.bars import outcomes
 from toolexp.plot.canvas import caption, offscreen, render, save, table
-from toolexp.plot.curves import curve, tradeoff
-from toolexp.plot.default import overview
-from toolexp.plot.rows import confusion, forest, heatmap, outcomes
+from toolexp.plot.curves import curve
+from toolexp.plot.differences import forest
+from toolexp.plot.tiles import confusion, heatmap
+from toolexp.plot.tradeoffs import tradeoff
 
 __all__ = [
     "caption",

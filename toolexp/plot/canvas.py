@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from math import ceil
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -92,7 +93,7 @@ class Canvas:
         """A key above the panels, in as many columns as fit."""
         labels = [wrap(label, 48) for label in labels]
         longest = max(len(line) for label in labels for line in label.split("\n"))
-        rows = -(-len(labels) // max(1, 104 // (longest + 6)))
+        rows = ceil(len(labels) / max(1, 104 // (longest + 6)))
         options: dict[str, Any] = {"title": title, "handletextpad": 0.4, "columnspacing": 1.4}
         blank = [" "] * len(labels)  # filled in below: older matplotlib skips a leading underscore
         if self.given:
@@ -100,7 +101,7 @@ class Canvas:
                 handles, blank, loc="upper left", bbox_to_anchor=(1, 1), **options
             )
         else:
-            options |= {"loc": "outside upper center", "ncols": -(-len(labels) // rows)}
+            options |= {"loc": "outside upper center", "ncols": ceil(len(labels) / rows)}
             key = self.figure.legend(handles, blank, **options)
             self._grow(0.17 * (rows + bool(title)))
         key.get_title().set_color(GREY)

@@ -42,7 +42,7 @@ def level(name: str, value: Any, named: bool = False) -> str:
         return "Call needed" if value else "No call needed"
     text = " ".join((f"{value:g}" if isinstance(value, float) else str(value)).split())
     if named and name == "n_tools":
-        return f"{text} tool{'s' * (value != 1)}"
+        return f"{text} tool" if value == 1 else f"{text} tools"
     return f"{name} = {text}" if named and name not in ("model", "arm") else text
 
 
@@ -96,10 +96,10 @@ def caption(trials: pd.DataFrame, subject: str, note: str) -> str:
     """The subject, the note, and which models answered on which dates."""
     text = f"{subject}. {note}"
     if "model" in trials and len(models := trials["model"].dropna().unique()):
-        text += f" Model{'s' * (len(models) > 1)}: {', '.join(map(str, models))}."
-    if "date" in trials and (
-        days := sorted({str(d)[:10] for d in trials["date"].dropna().unique()})
-    ):
+        noun = "Models" if len(models) > 1 else "Model"
+        text += f" {noun}: {', '.join(map(str, models))}."
+    dates = trials["date"].dropna().unique() if "date" in trials else []
+    if days := sorted({str(date)[:10] for date in dates}):
         text += f" Replies of {days[0]}" + (f" to {days[-1]}." if len(days) > 1 else ".")
     return text
 
@@ -107,4 +107,5 @@ def caption(trials: pd.DataFrame, subject: str, note: str) -> str:
 def subject(what: str, names: Sequence[str]) -> str:
     """As in "Correct, by number of tools and model"."""
     *most, last = [title(name).lower() for name in names if name != "needs_call"] or [""]
-    return f"{what}, by {', '.join(most)}{' and ' * bool(most)}{last}" if last else what
+    listed = f"{', '.join(most)} and {last}" if most else last
+    return f"{what}, by {listed}" if last else what

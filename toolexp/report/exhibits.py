@@ -11,8 +11,8 @@ from PIL import Image
 
 from toolexp import plot, stats
 from toolexp.plot import words
+from toolexp.plot.automatic import design
 from toolexp.plot.canvas import COLOURS
-from toolexp.plot.default import design
 from toolexp.stats import table
 from toolexp.studies.figures import figures
 from toolexp.studies.grids import STUDIES

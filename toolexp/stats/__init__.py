@@ -1,10 +1,10 @@
 """Estimates and paired comparisons, with intervals, from any table that has a `case` column."""
 
-from toolexp.stats.cases import breakdown, confusions, disagreements, flips
 from toolexp.stats.paired import compare
 from toolexp.stats.power import capacity, cases_needed, detectable
 from toolexp.stats.summary import summarize
 from toolexp.stats.table import factors
+from toolexp.stats.tallies import breakdown, confusions, disagreements, flips
 
 __all__ = [
     "breakdown",

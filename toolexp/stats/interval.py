@@ -60,6 +60,7 @@ def spread(cell: Array, size: int, values: Array, ids: Array) -> Spread:
         return np.bincount(owner, squares, size), count, 1 / np.bincount(owner, share**2, size)
 
     many = distinct(cell[target > 0], target[target > 0], size) >= MIN_TARGETS
+    # A cluster, else a target, else a case. The remainder by 3 keeps their codes apart.
     unit = np.select([cluster > 0, many[cell] & (target > 0)], [3 * cluster, 3 * target + 1], 0)
     unit = np.where(unit > 0, unit, 3 * case + 2)
     variance, units, even = between(unit)
@@ -69,7 +70,10 @@ def spread(cell: Array, size: int, values: Array, ids: Array) -> Spread:
     # Units share more: a shuffle's menus, or a case that several clusters ask. Add what each
     # explains beyond the units; as that comes to dominate, so do its few degrees of freedom.
     df = np.where(units > 1, even - 1, np.nan)
-    for group in [shuffle] * shuffle.any().item() + [case] * cluster.any().item():
+    shared = [shuffle] if shuffle.any() else []
+    if cluster.any():
+        shared.append(case)
+    for group in shared:
         across, count, _ = between(group)
         excess = np.maximum(across - between(combine(unit, group))[0], 0) * (count > 1)
         sway = np.minimum(np.nan_to_num(excess / variance), 1)

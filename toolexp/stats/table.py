@@ -14,6 +14,7 @@ Array = NDArray[Any]
 Names = str | Sequence[str] | None
 Kind = Literal["rate", "count", "number"]
 
+_NUMERIC = ("boolean", "integer", "floating", "mixed-integer-float")
 _OUR_MARKS = {"status", "outcome", "request", "shuffle"}
 # Elsewhere, a `position` or `reasoning` may be a factor, but these are measured in any table.
 _ALWAYS_MEASURED = (
@@ -39,12 +40,7 @@ def codes(trials: pd.DataFrame, name: str) -> Array:
     if isinstance(values.dtype, pd.CategoricalDtype):
         return np.add(values.cat.codes.to_numpy(), 1, dtype=np.int64)
     found, levels = pd.factorize(values)
-    if pd.api.types.infer_dtype(levels) in (
-        "integer",
-        "floating",
-        "mixed-integer-float",
-        "boolean",
-    ):
+    if pd.api.types.infer_dtype(levels) in _NUMERIC:
         rank = levels.argsort().argsort()
         return np.append(len(rank) - rank if name == "needs_call" else rank + 1, 0)[found]
     return found + 1
@@ -101,9 +97,9 @@ def varies(trials: pd.DataFrame, name: str) -> bool:
 
 def listed(names: Names) -> list[str]:
     """No name, one name or several, as a list without repeats."""
-    return (
-        [names] if isinstance(names, str) else list(dict.fromkeys(() if names is None else names))
-    )
+    if names is None:
+        return []
+    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
 
 
 def grouping(trials: pd.DataFrame, by: Names) -> list[str]:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from toolexp import stats
 from toolexp.stats import table
-from toolexp.stats.cases import NO_TOOL
+from toolexp.stats.tallies import NO_TOOL
 from toolexp.widgets.parts import Panel, box, field, shown
 from toolexp.widgets.rows import Rows, transcripts
 

@@ -7,8 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from toolexp.plot import words
+from toolexp.plot.axes import MAX_LEVELS
 from toolexp.plot.canvas import COLOURS
-from toolexp.plot.curves import MAX_LEVELS, curve
+from toolexp.plot.curves import curve
 from toolexp.stats import factors, table
 
 MAX_FACETS = 8

@@ -1,0 +1,57 @@
+"""`outcomes`: how the trials ended, as stacked bars."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from toolexp import stats
+from toolexp.plot import words
+from toolexp.plot.axes import Rows, kind_first, row_labels, scale
+from toolexp.plot.canvas import Canvas
+from toolexp.stats import table
+from toolexp.stats.table import Names
+
+FILLS = {
+    "correct": "#0072B2",
+    "no_call": "#E69F00",
+    "needless_call": "#CC79A7",
+    "wrong_tool": "#D55E00",
+    "unknown_tool": "#882255",
+    "bad_arguments": "#F0E442",
+    "missing_call": "#009E73",
+    "extra_call": "#56B4E9",
+    "early_call": "#999933",
+    "malformed": "#222222",
+}
+
+HATCHES = {"error": "xxxx", "overflow": "////", "truncated": "\\\\\\\\", "unsupported": "...."}
+
+
+def outcomes(trials: pd.DataFrame, by: Names = None, ax: Axes | None = None) -> Axes:
+    """How the planned trials of each cell of `by` ended, with the unscored ones hatched."""
+    names = kind_first(trials, stats.factors(trials) if by is None else by)
+    parts = stats.breakdown(trials, names)
+    cell, levels = table.cells(parts, names)
+    rows = Rows(*row_labels(levels, names))
+    canvas = Canvas(ax, rows.height)
+    with canvas.panels() as [ax]:
+        left, bars = np.zeros(len(levels)), {}
+        for outcome, part in parts.groupby("outcome", observed=True):
+            name, at = str(outcome), cell[part.index]
+            style: dict[str, Any] = {"color": FILLS.get(name, "#f4f4f4"), "edgecolor": "w"}
+            if name not in FILLS:
+                style |= {"edgecolor": "#999999", "hatch": HATCHES.get(name, "||||")}
+            bar = ax.barh(rows.y[at], part["share"], 0.78, left[at], linewidth=0.4, **style)
+            label = name.replace("_", " ")
+            bars[f"{label} (unscored)" if name in HATCHES else label] = bar[0]
+            left[at] += part["share"]
+        scale(ax.xaxis, "rate")
+        ax.set(xlim=(0, 1), xlabel="Share of planned trials")
+        planned = parts["planned"].groupby(cell).first()
+        rows.draw(ax, [f"n = {count:,}" for count in planned])
+        canvas.legend(list(bars.values()), list(bars))
+        note = "Shares of n planned trials, without intervals." + words.pooled(trials, names)
+        subject = words.subject("Outcomes", names) + f" ({words.span(planned)})"
+        return canvas.finish(parts, note, words.caption(trials, subject, note))
