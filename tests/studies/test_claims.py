@@ -7,8 +7,8 @@ from tests.servers import Fail, Say, Server
 from tests.studies.scripted import play
 from toolexp import studies
 from toolexp.llm.request import Reply
+from toolexp.studies.claim import read_claims, verdict
 from toolexp.studies.grids import STUDY_OF
-from toolexp.studies.testing import read_claims, verdict
 
 
 @pytest.mark.parametrize(

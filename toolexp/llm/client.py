@@ -11,7 +11,7 @@ from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from toolexp.llm import embedded, keys, replies, spelling, strict, wire
+from toolexp.llm import embedded, keys, responses, spelling, strict, wire
 from toolexp.llm.failures import Malformed, Stop, Transient, classify
 from toolexp.llm.model import Model, Prices
 from toolexp.llm.request import Failure, Reply, Request
@@ -48,13 +48,13 @@ async def attempt(request: Request) -> Reply:
     except Malformed as error:
         reply = Reply(text=str(error), malformed=True)
     else:
-        reply = replies.read(response, tap.raw)
+        reply = responses.read(response, tap.raw)
         strict.restore(request, reply)
         reply.cost = _cost(model, reply, response)
         tap.host += f" ({via})" if (via := getattr(response, "provider", None)) else ""
     reply.latency, reply.date = round(time.perf_counter() - start, 3), time.strftime("%Y-%m-%d")
     reply.host, reply.losses = "embedded" if model.embedded else tap.host, tap.losses
-    return reply if model.embedded else replies.without_key(reply, keys.key(model))
+    return reply if model.embedded else responses.without_key(reply, keys.key(model))
 
 
 async def preview(request: Request) -> Json:

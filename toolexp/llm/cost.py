@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from toolexp.llm.model import Model, Prices
 from toolexp.llm.request import Request
-from toolexp.llm.spelling import menu_json
+from toolexp.llm.spelling import menu_json, needs_marker
 
 ASSUMPTIONS = (
     "Input is 2.5 to 5 characters a token, plus up to 600 tokens that a provider adds for tools; "
@@ -14,6 +14,7 @@ ASSUMPTIONS = (
     "figure trusts only caches that take markers; replies are 10 to 300 tokens, or up to "
     "max_tokens where the model reasons."
 )
+FREE = Prices(0, 0, 0, 0)
 _PREAMBLE = 600
 _SHORTEST_CACHED = 1024
 
@@ -29,7 +30,7 @@ class Estimate(NamedTuple):
 def prices(model: Model) -> Prices | None:
     """The model's prices per million tokens; None when unknown."""
     if model.embedded:
-        return Prices(0, 0, 0, 0)
+        return FREE
     from toolexp.llm import client  # slow to import, and a plan for embedded models needs none
 
     return client.prices(model)
@@ -37,12 +38,12 @@ def prices(model: Model) -> Prices | None:
 
 def estimate(model: Model, requests: Iterable[Request]) -> Estimate:
     """The size and cost of sending `requests` to `model`, under `ASSUMPTIONS`."""
-    price = prices(model) or Prices(0, 0, 0, 0)
+    price = prices(model) or FREE
     reasons, shortest, marked = False, _SHORTEST_CACHED, False
     if any(price):
-        from toolexp.llm import client, spelling
+        from toolexp.llm import client
 
-        entry, marked = client.listing(model), spelling.needs_marker(model)
+        entry, marked = client.listing(model), needs_marker(model)
         # Claude reasons only when asked. Of an unlisted model we cannot tell.
         reasons = not entry or (entry.get("supports_reasoning", False) and not marked)
         shortest = entry.get("prompt_cache_min_tokens", 4096)

@@ -24,7 +24,6 @@ _LASTING = {
     "timeout": "it keeps timing out; set a longer timeout",
     "unreachable": "it stays unreachable",
 }
-_FREE = Prices(0, 0, 0, 0)
 
 
 class Gateway:
@@ -91,7 +90,7 @@ class Gateway:
                 "prices = {input = …, output = …} in dollars per million tokens, "
                 "or lift the cap with max_cost = inf",
             )
-        return self._lanes.setdefault(model.label, (lane, price or _FREE))
+        return self._lanes.setdefault(model.label, (lane, price or cost.FREE))
 
     def _stop(self, model: Model, lane: Lane, reason: str) -> None:
         if not lane.stopped:

@@ -191,7 +191,8 @@ def _endpoint(name: str, table: dict[str, Any]) -> str | None:
     provider = _provider(name)
     stems = (provider.upper(), provider.partition("_")[0].upper())
     variables = [f"{stem}_{end}" for stem in stems for end in ("BASE_URL", "API_BASE")]
-    variables += ["AWS_BEDROCK_RUNTIME_ENDPOINT"] * (provider == "bedrock")
+    if provider == "bedrock":
+        variables.append("AWS_BEDROCK_RUNTIME_ENDPOINT")
     default = "http://localhost:11434" if provider.startswith("ollama") else None
     url = table.get("api_base", next(filter(None, map(os.environ.get, variables)), default))
     if url is None:

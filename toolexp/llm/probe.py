@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import jsonschema
+import jsonschema_rs
 import pandas as pd
 
 from toolexp.background import wait
@@ -75,8 +75,8 @@ async def _row(gateway: Gateway, model: Model, name: str) -> tuple[bool | None, 
             verdicts.append(_judge(request, await gateway.send(request)))
         except Failure as failure:
             return (False if failure.status == "unsupported" else None), None, failure.reason
-    kept = {verdict for verdict, _ in verdicts}
-    obeyed = False if False in kept else True if True in kept else None
+    known = [verdict for verdict, _ in verdicts if verdict is not None]
+    obeyed = all(known) if known else None
     return True, obeyed, "; ".join(dict.fromkeys(seen for _, seen in verdicts))
 
 
@@ -95,7 +95,7 @@ def _judge(request: Request, reply: Reply) -> tuple[bool | None, str]:
     if request.settings.get("strict"):
         try:
             for call in reply.calls:
-                jsonschema.validate(json.loads(call.arguments), _CITY)
-        except (ValueError, jsonschema.ValidationError):
+                jsonschema_rs.validate(_CITY, json.loads(call.arguments))
+        except ValueError:  # not JSON, or not valid
             return False, f"{called} with arguments that break the schema"
     return obeys(request, reply), called

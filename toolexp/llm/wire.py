@@ -89,9 +89,10 @@ def _check_tools(request: Request, body: Json) -> set[str]:
         hint = "ollama_chat/" if request.model.provider == "ollama" else "another route"
         raise _Lost(f"the tools would not be sent as tools; use {hint}")
     if [tool["name"] for tool in asked] != [tool["name"] for tool in sent]:
-        causes = [f"tool_choice={request.mode}"]
-        causes += ["response_format"] * ("response_format" in request.settings)
-        raise _Lost(f"litellm would change the list of tools under {' and '.join(causes)}")
+        cause = f"tool_choice={request.mode}"
+        if "response_format" in request.settings:
+            cause += " and response_format"
+        raise _Lost(f"litellm would change the list of tools under {cause}")
     losses, keywords = set(), set[str]()
     if asked != request.menu.tools:
         losses.add("schemas are rewritten as strict demands")

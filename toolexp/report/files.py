@@ -7,6 +7,7 @@ import pandas as pd
 
 from toolexp import plot, stats
 from toolexp.errors import InputError
+from toolexp.experiment import replay
 from toolexp.paths import results_dir
 from toolexp.report import page
 from toolexp.report.exhibits import STANDARD, Exhibit, exhibits, small_png
@@ -68,8 +69,6 @@ def publish(results: str | Path | None = None, check: bool = False) -> list[Path
 
 
 def _replay(folder: Path) -> pd.DataFrame:
-    from toolexp.experiment import replay
-
     trials = replay(folder)
     if missing := (trials["status"] == "missing").sum():
         raise InputError(

@@ -80,12 +80,14 @@ def _exhibit(exhibit: Exhibit) -> str:
 
 
 def _table(table: pd.DataFrame) -> str:
-    rows, numeric = printed(table.head(MAX_ROWS))
-    classes = [" class=r" * right for right in numeric]
-    lines = [
-        "<tr>" + "".join(f"<{tag}{c}>{escape(cell)}" for cell, c in zip(row, classes, strict=True))
-        for tag, row in zip(["th"] + ["td"] * (len(rows) - 1), rows, strict=True)
-    ]
+    (header, *body), numeric = printed(table.head(MAX_ROWS))
+    classes = [" class=r" if right else "" for right in numeric]
+
+    def line(tag: str, row: list[str]) -> str:
+        cells = (f"<{tag}{kind}>{escape(cell)}" for cell, kind in zip(row, classes, strict=True))
+        return "<tr>" + "".join(cells)
+
+    lines = [line("th", header), *(line("td", row) for row in body)]
     html = '<div class="table"><table>' + "\n".join(lines) + "</table></div>"
     if len(table) > MAX_ROWS:
         html += f"<p>The first {MAX_ROWS} of {len(table):,} rows. The CSV file has them all.</p>"

@@ -1,10 +1,10 @@
 """Five studies. Each is one or more grids, a few derived columns, figures, and claims to test."""
 
 from toolexp.studies.derived import audit, derive
+from toolexp.studies.effects import claims, verdicts
 from toolexp.studies.figures import beside_published
 from toolexp.studies.grids import STUDIES, grid
 from toolexp.studies.prose import capacities, coverage, differences, findings, limits, rates
-from toolexp.studies.testing import claims, verdicts
 
 __all__ = [
     "STUDIES",

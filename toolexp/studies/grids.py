@@ -41,7 +41,7 @@ def grid(name: str, model: Models | None = None, **changes: Any) -> Grid:
         raise InputError(unknown("study grid", name, STUDY_OF))
     shipped = Grid.load(data_file(f"grids/{name}.toml"))
     if model is not None:
-        changes = _on(shipped, model, changes.pop("models", {})) | changes
+        changes = _swap_models(shipped, model, changes.pop("models", {})) | changes
     return shipped.replace(**{"name": name} | changes)
 
 
@@ -54,19 +54,15 @@ def is_study(trials: pd.DataFrame) -> bool:
     return set(trials["case"]) <= {case.id for case in cases}
 
 
-def _on(shipped: Grid, model: Models, tables: Mapping[str, Any]) -> dict[str, Any]:
+def _swap_models(shipped: Grid, model: Models, tables: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords that swap the models. An arm for a variant of a model goes with that model."""
     given = dict(model) if isinstance(model, Mapping) else {}
     labels = list(given) or many(model)
     variants = {k: v for k, v in shipped.design.options.models.items() if v["model"] in labels}
-    also = [
-        cross | {"model": [label for label in cross["model"] if label in variants]}
-        if "model" in cross
-        else cross
-        for cross in shipped.design.also
-    ]
-    return {
-        "model": labels,
-        "models": {**variants, **tables, **given},
-        "also": [cross for cross in also if cross.get("model") != []],
-    }
+    also = []
+    for cross in shipped.design.also:
+        if "model" not in cross:
+            also.append(cross)
+        elif kept := [label for label in cross["model"] if label in variants]:
+            also.append(cross | {"model": kept})
+    return {"model": labels, "models": {**variants, **tables, **given}, "also": also}

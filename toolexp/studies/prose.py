@@ -9,11 +9,11 @@ from IPython.display import Markdown
 from toolexp import stats
 from toolexp.columns import FACTORS
 from toolexp.inputs import many
+from toolexp.studies.claim import read_claims
 from toolexp.studies.grids import STUDIES
-from toolexp.studies.testing import read_claims
 
 
-def _bullets(lines: Iterable[str], otherwise: str) -> Markdown:
+def _bullets(lines: Iterable[str], otherwise: str = "") -> Markdown:
     return Markdown("\n".join(f"- {line}" for line in lines) or otherwise)  # type: ignore[no-untyped-call]
 
 
@@ -25,16 +25,13 @@ def _code(name: object) -> str:
 def rates(trials: pd.DataFrame, metric: str, what: str) -> Markdown:
     """For each model, "`what`: 40% (95% interval…)", over all the trials given."""
     cells = stats.summarize(trials.drop(columns="needs_call"), metric, "model")
-    lines = (
-        f"{_code(row.model)}, {what}: "
-        + (
-            f"**{row.estimate:.0%}** (95% interval {row.low:.0%} to {row.high:.0%}, n = {row.n})."
-            if row.scored
-            else "no trial has a score."
-        )
-        for row in cells.itertuples()
-    )
-    return _bullets(lines, "")
+    return _bullets(f"{_code(row.model)}, {what}: {_rate(row)}." for row in cells.itertuples())
+
+
+def _rate(row: Any) -> str:
+    if not row.scored:
+        return "no trial has a score"
+    return f"**{row.estimate:.0%}** (95% interval {row.low:.0%} to {row.high:.0%}, n = {row.n})"
 
 
 def differences(trials: pd.DataFrame, metric: str, factors: str | Sequence[str]) -> Markdown:
@@ -83,7 +80,7 @@ def capacities(trials: pd.DataFrame, margin: float = 0.05) -> Markdown:
             lines.append(f"{text}No size up to {row['largest']} surely loses more.")
         else:
             lines.append(f"{text}The first size that surely loses more is **{row['beyond']}**.")
-    return _bullets(lines, "")
+    return _bullets(lines)
 
 
 def findings(verdicts: pd.DataFrame, *ids: str) -> Markdown:
@@ -117,13 +114,13 @@ def limits(*tables: pd.DataFrame) -> Markdown:
         arms = [trials[factor] for factor in FACTORS if factor in trials]
         cut = (trials["status"] == "truncated").groupby(arms, observed=True, dropna=False).mean()
         name = _code(trials["grid"].iloc[0]) if "grid" in trials else "This grid"
-        lines.append(
-            f"{name}: {lost.sum():,} of {len(trials):,} trials have no "
-            f"score{f' ({why})' * bool(why)}. At most {cut.max():.1%} of any arm is truncated."
-        )
+        text = f"{name}: {lost.sum():,} of {len(trials):,} trials have no score"
+        if why:
+            text += f" ({why})"
+        lines.append(f"{text}. At most {cut.max():.1%} of any arm is truncated.")
     if any(trials["model"].astype(str).str.startswith("local/").any() for trials in tables):
         lines.append("Small local models do not speak for frontier ones.")
-    return _bullets(lines, "")
+    return _bullets(lines)
 
 
 def coverage(verdicts: pd.DataFrame) -> Markdown:
@@ -134,4 +131,4 @@ def coverage(verdicts: pd.DataFrame) -> Markdown:
         lines.append(f"{_code(model)} has a verdict on {len(rows)} of {total} claims: {counts}.")
     if absent := [_code(study) for study in STUDIES if study not in set(verdicts["study"])]:
         lines.append(f"Not recorded, and so without any verdict: {', '.join(absent)}.")
-    return _bullets(lines, "")
+    return _bullets(lines)

@@ -1,22 +1,21 @@
-"""Putting the claims of `data/claims.toml` to the test."""
+"""The claims table: each claim's effect on each model, measured and given a verdict."""
 
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ValidationError
 
 from toolexp.errors import InputError, unknown
 from toolexp.experiment import replay
 from toolexp.inputs import many
 from toolexp.paths import results_dir
 from toolexp.stats import interval, paired, table
+from toolexp.studies.claim import Claim, read_claims, verdict
 from toolexp.studies.derived import derive
-from toolexp.studies.grids import STUDIES, STUDY_OF, Models, data_file, grid, is_study
-from toolexp.suite.files import read_toml
+from toolexp.studies.grids import STUDIES, Models, grid, is_study
 
 COLUMNS = (
     *("study", "id", "claim", "model", "contrast", "baseline_rate", "estimate", "low", "high"),
@@ -24,34 +23,9 @@ COLUMNS = (
 )
 
 
-class Claim(BaseModel, extra="forbid"):
-    """One `[[claim]]` table."""
-
-    id: str
-    text: str
-    grid: str
-    where: dict[str, Any] = {}
-    metric: str
-    factor: str
-    baseline: Any
-    level: Any
-    same: Literal["case", "cluster"] = "case"
-    paired: bool = True
-    direction: Literal["higher", "lower"]
-    smallest: float
-
-    @property
-    def study(self) -> str:
-        return STUDY_OF[self.grid]
-
-    @property
-    def contrast(self) -> str:
-        among = ", ".join(f"{name} = {value}" for name, value in self.where.items())
-        text = f"{self.metric}: {self.factor} {self.level} minus {self.baseline}"
-        return text + f", where {among}" * bool(among) + " (unpaired)" * (not self.paired)
-
-
 class Effect(NamedTuple):
+    """A claim's level minus its baseline, with what its interval is made from."""
+
     baseline_rate: float = np.nan
     estimate: float = np.nan
     centre: float = np.nan
@@ -59,18 +33,6 @@ class Effect(NamedTuple):
     df: float = np.nan
     n: int = 0
     dropped: int = 0
-
-
-def read_claims() -> list[Claim]:
-    path = data_file("claims.toml")
-    try:
-        listed = [Claim(**entry) for entry in read_toml(path).get("claim", [])]
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"{path}: a claim's {first['loc'][0]}: {first['msg']}") from None
-    if strangers := [claim.grid for claim in listed if claim.grid not in STUDY_OF]:
-        raise InputError(f"{path}: {unknown('study grid', strangers[0], STUDY_OF)}")
-    return listed
 
 
 def claims(
@@ -170,19 +132,3 @@ def _row(claim: Claim, model: str, effect: Effect, alpha: float) -> dict[str, An
     about = {"study": claim.study, "claim": claim.text, "model": model, "contrast": claim.contrast}
     found = {"low": low, "high": high, "verdict": verdict(claim, effect.baseline_rate, low, high)}
     return claim.model_dump() | about | effect._asdict() | found
-
-
-def verdict(claim: Claim, baseline_rate: float, low: float, high: float) -> str:
-    """Supported, untestable, contradicted or inconclusive: the first that applies.
-
-    A baseline is at its floor or ceiling when it leaves no room for the smallest effect. Even
-    then, a sure change in the opposite direction contradicts the claim.
-    """
-    rises = claim.direction == "higher"
-    least, most = (low, high) if rises else (-high, -low)
-    room = 1 - baseline_rate if rises else baseline_rate
-    if least > 0:
-        return "supported"
-    if np.isnan(room + least) or (room < claim.smallest and most >= 0):
-        return "untestable"
-    return "contradicted" if most < claim.smallest else "inconclusive"
