@@ -4,6 +4,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
 from functools import cache
 from typing import Any, TypeVar
 
@@ -43,3 +44,20 @@ def wait(work: Coroutine[Any, Any, T], tick: Callable[[], None] = lambda: None) 
         ended.wait()
         raise
     return task.result()
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """Like `asyncio.to_thread`, whose pool hung work could fill or keep from exiting."""
+    outcome = Future[T]()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except StopIteration as failure:  # which asyncio cannot pass on
+            outcome.set_exception(RuntimeError(repr(failure)))
+        except BaseException as failure:
+            outcome.set_exception(failure)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(outcome)

@@ -15,8 +15,8 @@ from toolexp import background, markup
 from toolexp.errors import InputError
 from toolexp.grid import file
 from toolexp.grid.design import Design
-from toolexp.grid.options import NAMES, Options, number
-from toolexp.inputs import at
+from toolexp.grid.options import NAMES, Options
+from toolexp.inputs import at, number
 from toolexp.paths import results_dir
 from toolexp.run import provenance
 from toolexp.run.cluster import connect
@@ -87,7 +87,7 @@ class Grid:
 
     def plan(self, results: str | Path | None = None, *, functions: Given = ()) -> Plan:
         """Count the trials, those already cached, and what the rest would cost."""
-        tools = Functions(by_name(functions, self.design.options.tool_names))
+        tools = Functions(by_name(functions, self.suite.tool_names))
 
         async def work() -> Plan:
             with closing(Store(results_dir(results), self.name)) as store:
@@ -115,9 +115,8 @@ class Grid:
         run stops, losing nothing, if it raises. `notify` takes the messages meant for stderr.
         """
         design, folder = self.design, results_dir(results)
-        with at("tool_timeout"):
-            timeout = number(tool_timeout, 0)
-        tools = Functions(by_name(functions, design.options.tool_names), approve, timeout)
+        timeout = number(tool_timeout, 0, name="tool_timeout")
+        tools = Functions(by_name(functions, self.suite.tool_names), approve, timeout)
         shown, table = Progress(design.size, progress, notify), Table(design, self.name)
         line = Line(design.options.max_cost, shown.messages.put)
 
@@ -226,8 +225,7 @@ def transcript(
 def _homes(name: str | None, results: Path) -> Iterator[Run]:
     """The grids that a trial may have come from, each with its results folder."""
     yield from [run for run in _RECENT if run[0].name == name]
-    recorded = (
-        name and (results / name / provenance.FILE).exists() and recorded_grid(results / name)
-    )
-    if recorded:
+    if not name or not (results / name / provenance.FILE).exists():
+        return
+    if recorded := recorded_grid(results / name):
         yield recorded, results, Functions()

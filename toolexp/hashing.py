@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 
@@ -12,3 +12,8 @@ def digest(value: Any, default: Callable[[Any], Any] | None = None) -> str:
     `default` turns other objects into JSON, as in `json.dumps`.
     """
     return hashlib.sha256(json.dumps(value, default=default).encode()).hexdigest()[:32]
+
+
+def shuffled(names: Iterable[str], *seed: object) -> list[str]:
+    """A seeded order that is the same in every Python release."""
+    return sorted(names, key=lambda name: digest([*seed, name]))

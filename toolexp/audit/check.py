@@ -8,8 +8,7 @@ import pandas as pd
 
 from toolexp.columns import FACTORS
 from toolexp.errors import InputError
-from toolexp.grid.options import number
-from toolexp.inputs import at
+from toolexp.inputs import number
 from toolexp.stats import detectable, summarize
 from toolexp.suite.files import read_records
 
@@ -66,8 +65,9 @@ def check(
     summary = summarize(trials, metric)
     if not pd.api.types.is_bool_dtype(trials[metric]):
         raise InputError(f"{metric!r} is not a pass or a fail; use one such as 'correct'")
-    with at("threshold"):
-        least = number((0 if baseline else THRESHOLD) if threshold is None else threshold, 0, 1)
+    if threshold is None:
+        threshold = 0 if baseline else THRESHOLD
+    least = number(threshold, 0, 1, name="threshold")
     unscored = trials[trials["status"] != "ok"].groupby("status")["reason"]
     problems = [f"{len(why)} trials are {status}: {why.iloc[0]}" for status, why in unscored]
     if not summary["scored"].any():

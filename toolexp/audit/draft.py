@@ -10,8 +10,7 @@ import pandas as pd
 
 from toolexp.errors import InputError
 from toolexp.experiment import ask
-from toolexp.grid.options import number
-from toolexp.inputs import at
+from toolexp.inputs import number
 from toolexp.report.tables import export
 from toolexp.suite.similarity import similarity
 from toolexp.suite.suite import Suite
@@ -37,8 +36,7 @@ def draft_cases(
     Given a Suite, only its tools without cases are drafted for. `path` is a new CSV to write.
     Other keywords (`models`, `results`, `max_cost`) are those of `ask`.
     """
-    with at("per_tool"):
-        count = int(number(per_tool, 1, 100, whole=True))
+    count = int(number(per_tool, 1, 100, whole=True, name="per_tool"))
     if path is not None and Path(path).exists():
         raise InputError(f"{path} exists, and may hold your edits; choose a new file")
     suite = tools if isinstance(tools, Suite) else None

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from toolexp.errors import InputError
-from toolexp.grid.menus import shuffled
+from toolexp.hashing import shuffled
 from toolexp.suite.suite import Suite
 
 

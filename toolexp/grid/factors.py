@@ -11,8 +11,9 @@ from typing import Any
 
 from toolexp.errors import InputError, unknown
 from toolexp.grid import history
-from toolexp.grid.options import Options, number
+from toolexp.grid.options import Options
 from toolexp.grid.retrieval import SEARCH, Retrieval, bm25
+from toolexp.inputs import number
 from toolexp.llm.model import Model
 from toolexp.llm.request import Mode
 from toolexp.local.catalog import DEFAULT
@@ -73,10 +74,10 @@ def _tool_choice(level: Any, options: Options) -> tuple[Mode, ...]:
     for entry in str(level).split(","):
         word, colon, names = entry.partition(":")
         kind: Any = _pick(word, ("auto", "required", "any", "none", "named", "allowed"), "mode")
-        tools = [_pick(name, options.tool_names, "tool") for name in names.split("|") if colon]
-        if len(tools) > {"named": 1, "allowed": len(tools)}.get(kind, 0) or (
-            kind == "allowed" and not tools
-        ):
+        listed = names.split("|") if colon else []
+        tools = [_pick(name, options.suite.tool_names, "tool") for name in listed]
+        fits = {"named": len(tools) <= 1, "allowed": len(tools) >= 1}
+        if not fits.get(kind, not tools):
             raise InputError(f"{entry!r} is no mode; name tools as named:TOOL or allowed:A|B")
         schedule.append(Mode("required" if kind == "any" else kind, tuple(dict.fromkeys(tools))))
     if len(schedule) > options.max_steps:
@@ -106,7 +107,7 @@ def _retrieval(level: Any, options: Options) -> Retrieval | None:
     name = _pick(word, ["none", "bm25", "deferred", *options.retrievers], "retriever")
     if name == "deferred" and options.max_steps < 2:
         raise InputError("deferred loading needs max_steps of at least 2")
-    if name == "deferred" and SEARCH.name in options.tool_names:
+    if name == "deferred" and SEARCH.name in options.suite.tool_names:
         raise InputError(f"deferred loading adds {SEARCH.name}; rename the suite's tool")
     rank = options.retrievers.get(name, bm25)
     return None if name == "none" else Retrieval(rank, _count(k, 5), name == "deferred")

@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
 
-from toolexp.grid.menus import shuffled
 from toolexp.grid.results import fixed_result
-from toolexp.hashing import digest
+from toolexp.hashing import digest, shuffled
 from toolexp.llm.request import Message
+from toolexp.suite.arguments import examples
 from toolexp.suite.schema import violation
 from toolexp.suite.suite import Suite
 from toolexp.suite.types import Case, Expected
@@ -108,22 +108,8 @@ def _noise(seed: str) -> str:
 
 
 def _arguments(expected: Expected) -> dict[str, Any]:
-    return dict(_example(expected.arguments or {}))
-
-
-def _example(value: Any) -> Any:
-    """The first value that an expected one accepts."""
-    if isinstance(value, list):
-        return [_example(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if "any_of" in value:
-        return _example(value["any_of"][0])
-    return {key: _example(v) for key, v in value.items() if not _empty(v)}
-
-
-def _empty(value: Any) -> bool:
-    return isinstance(value, dict) and value.get("any_of") == []
+    """The first arguments that an expected call accepts."""
+    return dict(examples(expected.arguments or {})[0])
 
 
 def _can_script(case: Case, source: Suite) -> bool:

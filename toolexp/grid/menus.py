@@ -4,21 +4,16 @@ The catalogue is shuffled, and a menu is the aligned block around its target: in
 `(i ^ target).bit_length()`. So each menu holds the smaller ones, and cases share menus.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from toolexp.hashing import digest
+from toolexp.hashing import digest, shuffled
 from toolexp.suite.similarity import similarity
 from toolexp.suite.types import Case, Tool
-
-
-def shuffled(names: Iterable[str], *seed: object) -> list[str]:
-    """A seeded order that is the same in every Python release."""
-    return sorted(names, key=lambda name: digest([*seed, name]))
 
 
 class Menus:

@@ -4,28 +4,16 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from toolexp.errors import InputError
 from toolexp.grid.history import Tasks
 from toolexp.grid.retrieval import Retriever
-from toolexp.inputs import at
+from toolexp.inputs import number
 from toolexp.llm.model import Model
 from toolexp.suite.suite import Suite
 from toolexp.suite.variants import Variant, read_variants
-
-
-def number(value: Any, low: float, high: float = math.inf, whole: bool = False) -> float:
-    """`value` as a plain number, where 1.0 becomes 1 so that both make the same request."""
-    if isinstance(value, Real) and not isinstance(value, bool) and low <= float(value) <= high:
-        if float(value).is_integer():
-            return int(float(value))
-        if not whole:
-            return float(value)
-    span = f"of at least {low:,}" if high == math.inf else f"from {low:,} to {high:,}"
-    raise InputError(f"{value!r} is not a {'whole ' * whole}number {span}")
 
 
 @dataclass
@@ -47,8 +35,7 @@ class Options:
         if not isinstance(self.suite, Suite):
             raise InputError("a grid's first argument is a suite, from tx.Suite.load(...)")
         for name, (low, high, whole) in _NUMBERS.items():
-            with at(name):
-                setattr(self, name, number(getattr(self, name), low, high, whole))
+            setattr(self, name, number(getattr(self, name), low, high, whole, name))
         for name, (what, fits) in _TABLES.items():
             table = getattr(self, name)
             if not isinstance(table, Mapping):
@@ -66,10 +53,6 @@ class Options:
         self.variants: dict[str, Mapping[str, Variant]] = dict(self.suite.descriptions)
         for level, variants in own.items():
             self.variants[level] = {**self.variants.get(level, {}), **variants}
-
-    @cached_property
-    def tool_names(self) -> list[str]:
-        return list(self.suite.tool_names)
 
     @cached_property
     def tasks(self) -> Tasks:

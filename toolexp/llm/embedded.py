@@ -1,16 +1,12 @@
 """The embedded models as a provider: requests to the engine, and its answers in OpenAI's format."""
 
 import asyncio
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any
 
+from toolexp.background import in_thread
 from toolexp.llm.failures import Stop, Transient
 from toolexp.llm.request import Failure, Request
 from toolexp.llm.spelling import Json, tool_choice
-
-T = TypeVar("T")
 
 
 def arguments(request: Request) -> Json:
@@ -29,11 +25,11 @@ async def complete(name: str, messages: Any, job: Json) -> Json:
     from toolexp.local import engine, weights
 
     try:
-        await _in_thread(lambda: weights.path(name))
+        await in_thread(lambda: weights.path(name))
     except Exception as error:
         raise Stop(f"its weights could not be downloaded ({error})") from None
     try:
-        done = await _in_thread(lambda: engine.complete(name, messages, **job))
+        done = await in_thread(lambda: engine.complete(name, messages, **job))
     except asyncio.CancelledError:
         engine.stop()  # or it would go on generating
         raise
@@ -55,18 +51,3 @@ async def complete(name: str, messages: Any, job: Json) -> Json:
     }
     usage = {"prompt_tokens": done.prompt_tokens, "completion_tokens": done.completion_tokens}
     return {"model": name, "choices": [choice], "usage": usage}
-
-
-async def _in_thread(work: Callable[[], T]) -> T:
-    """Like `asyncio.to_thread`, whose pool would keep an interrupted process alive."""
-    future = Future[T]()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(future)

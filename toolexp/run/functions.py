@@ -2,14 +2,13 @@
 
 import asyncio
 import inspect
-import threading
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future
+from collections.abc import Callable, Collection, Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any
 
+from toolexp.background import in_thread
 from toolexp.errors import InputError, unknown
 from toolexp.grid.results import as_text, error
 from toolexp.hashing import digest
@@ -32,7 +31,7 @@ def irreversible(function: Function) -> Function:
 
 
 def by_name(
-    functions: Iterable[Function] | Mapping[str, Function], tools: list[str]
+    functions: Iterable[Function] | Mapping[str, Function], tools: Collection[str]
 ) -> dict[str, Function]:
     """The functions under the names of the tools that they stand for."""
     named = dict(
@@ -111,17 +110,5 @@ class _Denied(Exception):
 
 async def _call(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Call a plain or async function. A thread of its own keeps a hung one from blocking any."""
-    outcome: Future[Any] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            outcome.set_result(function(*args, **kwargs))
-        except StopIteration as failure:  # which asyncio cannot pass on
-            outcome.set_exception(RuntimeError(repr(failure)))
-        except BaseException as failure:
-            outcome.set_exception(failure)
-
-    threading.Thread(target=work, daemon=True).start()
-    result = await asyncio.wrap_future(outcome)
+    result = await in_thread(lambda: function(*args, **kwargs))
     return await result if inspect.isawaitable(result) else result

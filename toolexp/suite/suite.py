@@ -8,7 +8,7 @@ from typing import Any
 
 from toolexp import markup
 from toolexp.errors import InputError, unknown
-from toolexp.hashing import digest
+from toolexp.hashing import digest, shuffled
 from toolexp.inputs import many
 from toolexp.suite import files, sources
 from toolexp.suite.types import Case, Tool
@@ -68,8 +68,7 @@ class Suite:
             kept = [_having(suite, name, many(values)) for name, values in where.items()]
             suite = suite.subset(set.intersection(*kept))
         if "sample" in keys:
-            seed = keys.get("seed", 0)
-            ids = sorted((case.id for case in suite.cases), key=lambda id: digest([seed, id]))
+            ids = shuffled((case.id for case in suite.cases), keys.get("seed", 0))
             suite = suite.subset(ids[: keys["sample"]])
         return replace(suite, source=keys if sources.on_disk(keys) else None)
 
@@ -86,7 +85,7 @@ class Suite:
             raise InputError(f"the subset of {self.name!r} holds no cases")
         return replace(self, cases=cases, source=None)
 
-    @property
+    @cached_property
     def tool_names(self) -> dict[str, None]:
         """The names in the catalogue and in the cases' own menus, as an ordered set."""
         own = (tool.name for case in self.cases for tool in case.tools or ())

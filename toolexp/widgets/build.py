@@ -15,6 +15,7 @@ from toolexp.experiment import Grid
 from toolexp.grid.factors import FACTORS, SETTINGS
 from toolexp.local.catalog import MODELS
 from toolexp.markup import tag
+from toolexp.suite import sources
 from toolexp.suite.suite import Suite
 from toolexp.suite.variants import BUILTIN
 from toolexp.widgets.explorer import Explorer
@@ -192,9 +193,6 @@ def _suites(first: Suite) -> list[tuple[str, Callable[[int | None], Suite]]]:
 
     found = {first.name: first.source}
     for root in (paths.project_root(), paths.KIT):
-        for cases in sorted(root.glob("data/suites/*/cases.jsonl")):
-            files = (cases, cases.with_name("tools.json"), cases.with_name("descriptions.json"))
-            own = {path.stem: path for path in files if path.is_file()}
-            name = cases.parent.name
+        for name, own in sources.under(root).items():
             found.setdefault(name, {"builtin": name} if root == paths.KIT else own)
     return [(name, cache(partial(load, source))) for name, source in found.items()]
