@@ -9,12 +9,12 @@ from toolexp.paths import KIT
 from toolexp.scaffold import init
 
 NO_MODEL = """
-import toolexp.run.runner
+import toolexp.run.sender
 
 async def refuse(line, request):
     raise AssertionError(f"not recorded: {request.messages}")
 
-toolexp.run.runner.Line.send = refuse
+toolexp.run.sender.Sender.send = refuse
 """
 
 

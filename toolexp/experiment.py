@@ -26,7 +26,8 @@ from toolexp.run.measures import measure
 from toolexp.run.plan import Plan, make_plan
 from toolexp.run.progress import Progress
 from toolexp.run.replies import Replies
-from toolexp.run.runner import Line, play_all
+from toolexp.run.runner import play_all
+from toolexp.run.sender import Sender
 from toolexp.run.store import Store
 from toolexp.run.table import Table
 from toolexp.run.transcript import Transcript, find_transcript
@@ -118,34 +119,34 @@ class Grid:
         timeout = number(tool_timeout, 0, name="tool_timeout")
         tools = Functions(by_name(functions, self.suite.tool_names), approve, timeout)
         shown, table = Progress(design.size, progress, notify), Table(design, self.name)
-        line = Line(design.options.max_cost, shown.messages.put)
+        sender = Sender(design.options.max_cost, shown.messages.put)
 
         async def work() -> float:
             async with AsyncExitStack() as stack:
                 if client is not None and not offline:
-                    line.cluster = await stack.enter_async_context(connect(client, line.notify))
+                    sender.cluster = await stack.enter_async_context(connect(client, sender.notify))
                 store = stack.enter_context(closing(Store(folder, self.name)))
-                player = Player(design, Replies(store, None if offline else line.send), tools)
+                player = Player(design, Replies(store, None if offline else sender.send), tools)
                 steps = design.options.max_steps
                 try:
                     await play_all(
-                        player, lambda e: table.add(e.trial, measure(e, steps)), line.streams
+                        player, lambda e: table.add(e.trial, measure(e, steps)), sender.streams
                     )
                 finally:
                     store.record()
                 return sum(player.replies.costs.values())
 
         with closing(shown):
-            recorded = background.wait(work(), lambda: shown.show(len(table), line.open))
+            recorded = background.wait(work(), lambda: shown.show(len(table), sender.open))
             shown.show(len(table), live=False)
         trials = table.frame()
         run = provenance.describe(design, trials, folder / (self.name or "grid"))
         # pandas copies attrs at every operation, so the nested part is kept as text.
-        money = {"spent": line.spent, "recorded_cost": recorded}
-        trials.attrs = {**money, "requests": line.answered, "run": json.dumps(run)}
+        money = {"spent": sender.spent, "recorded_cost": recorded}
+        trials.attrs = {**money, "requests": sender.answered, "run": json.dumps(run)}
         # A replay with gaps must not replace the record of the run that had none.
         if self.name and not (trials["status"] == "missing").any():
-            provenance.save(run, folder / self.name, new_replies=line.answered > 0)
+            provenance.save(run, folder / self.name, new_replies=sender.answered > 0)
             trials.to_parquet(folder / self.name / "trials.parquet")
         _RECENT.appendleft((self, folder, tools))
         return trials

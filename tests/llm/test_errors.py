@@ -232,8 +232,8 @@ def test_an_api_base_gets_only_the_key_that_the_grid_names(route, monkeypatch):
     assert [KEY in str(visit) for visit in server.visits] == [False, True]
     assert "Bad key [key] or [key]" in run.results[0].reason
     assert KEY not in run.said[0]
-    assert keys.route(keyless) == f"m: no key goes to 127.0.0.1:{server.port}"
-    assert keys.route(named) == f"m: the key in MINE goes to 127.0.0.1:{server.port}"
+    assert route(keyless) == f"m: no key goes to 127.0.0.1:{server.port}"
+    assert route(named) == f"m: the key in MINE goes to 127.0.0.1:{server.port}"
 
 
 def test_a_route_that_logs_in_by_itself_is_stopped_before_an_api_base():

@@ -105,8 +105,8 @@ def test_a_model_keeps_its_table_and_survives_pickling():
 
 def test_parsing_and_pricing_an_embedded_model_import_no_litellm():
     code = (
-        "import sys; from toolexp.llm import cost, keys, model;"
+        "import sys; from toolexp.llm import cost, model, routes;"
         "model.Model.parse('gpt-4.1').identity; m = model.Model.parse('local/smollm2-135m');"
-        "cost.estimate(m, []), keys.route(m); sys.exit('litellm' in sys.modules)"
+        "cost.estimate(m, []), routes.route(m); sys.exit('litellm' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

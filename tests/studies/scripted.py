@@ -7,7 +7,7 @@ from toolexp import studies
 from toolexp.grid.history import _arguments
 from toolexp.hashing import digest
 from toolexp.llm.request import Call, Reply
-from toolexp.run.runner import Line
+from toolexp.run.sender import Sender
 
 _BLANKS = {"string": "x", "integer": 1, "number": 1, "boolean": True, "array": ["x"]}
 
@@ -66,7 +66,7 @@ def play(monkeypatch, results, name, scripts, **changes):
         case = next((c for c in alike if c.messages[:-1] == _start(request, c)), alike[0])
         return scripts[request.model.label](Turn(request, case))
 
-    monkeypatch.setattr(Line, "send", send)
+    monkeypatch.setattr(Sender, "send", send)
     return studies.derive(grid.run(results, progress=False))
 
 

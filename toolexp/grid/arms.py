@@ -87,7 +87,7 @@ def _arm(levels: dict[str, Any], meant: dict[str, Any], options: Options) -> Arm
             f"repeats: {arm.model.label} decodes greedily, so its repeats would be copies; "
             "set a temperature above 0, or repeats = 1"
         )
-    for name in ("tool_choice", "n_tools", "retrieval", "guard") if arm.output != "none" else ():
-        if levels[name] != FACTORS[name][0]:
+    for name in ("tool_choice", "n_tools", "retrieval", "guard"):
+        if arm.output != "none" and levels[name] != FACTORS[name][0]:
             raise InputError(f"output: {arm.output!r} sets the menu and mode itself; drop {name}")
     return arm

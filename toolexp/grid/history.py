@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
 
-from toolexp.grid.results import fixed_result
+from toolexp.grid.tool_results import fixed_result
 from toolexp.hashing import digest, shuffled
 from toolexp.llm.request import Message
 from toolexp.suite.arguments import examples

@@ -7,12 +7,13 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from itertools import count
 
-from toolexp.llm import client, cost, keys
+from toolexp.llm import client, cost
 from toolexp.llm.contrast import Contrast, Preview
 from toolexp.llm.failures import Stop, Transient
 from toolexp.llm.limits import Budget, Lane
 from toolexp.llm.model import Model, Prices
 from toolexp.llm.request import Failure, Reply, Request
+from toolexp.llm.routes import route
 
 Transport = Callable[[Request], Awaitable[Reply]]
 
@@ -57,7 +58,7 @@ class Gateway:
         """Say which key goes to which host, and which keys are missing."""
         for model in models:
             if not model.embedded:
-                self._notify(keys.route(model))
+                self._notify(route(model))
 
     async def send(self, request: Request) -> Reply:
         """The reply, or `Failure`. Nothing is awaited once a reply has arrived."""

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Mapping
-from urllib.parse import urlsplit
 
 from toolexp.llm.failures import Stop
 from toolexp.llm.model import Model
@@ -60,21 +59,3 @@ def scrub(text: str, named: str | None = None, alike: bool = True) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, "[key]")
     return re.sub(r"\b(sk-|AIza|gsk_)[\w*.-]{8,}", "[key]", text) if alike else text
-
-
-def route(model: Model) -> str:
-    """A line that says which key goes to which host."""
-    if model.embedded:
-        return f"{model.label}: runs on this machine, with no key"
-    if model.endpoint:
-        host = urlsplit(model.endpoint).netloc
-    else:
-        from toolexp.llm.client import default_host
-
-        host = default_host(model)
-    if name := variable(model):
-        unset = "" if os.environ.get(name, "").strip() else ", but it is not set"
-        return f"{model.label}: the key in {name} goes to {host}{unset}"
-    if key(model):
-        return f"{model.label}: no key goes to {host}"
-    return f"{model.label}: any {model.provider} credentials on this machine go to {host}"

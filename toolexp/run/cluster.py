@@ -18,10 +18,10 @@ from importlib import import_module
 from typing import Any
 
 from toolexp.errors import InputError
-from toolexp.llm import keys
 from toolexp.llm.failures import Stop, Transient
 from toolexp.llm.model import Model
 from toolexp.llm.request import Failure, Menu, Reply, Request
+from toolexp.llm.routes import route
 from toolexp.llm.spelling import Json, menu_json
 from toolexp.run.provenance import versions
 from toolexp.run.runner import STREAM
@@ -221,7 +221,7 @@ class Desk:
                 raise Stop(f"a worker has {name} {ours}, and the client {theirs[name]}")
         if model.endpoint is None and Model.parse(model.label, model.table).endpoint:
             raise Stop("a worker's environment gives it another address; set api_base in the grid")
-        return keys.route(model)
+        return route(model)
 
     async def send(self, name: str, request: Request, digest: str, tools: str | None) -> Any:
         if tools and digest not in self._menus:

@@ -9,8 +9,8 @@ from toolexp.grid.design import Design, Trial
 from toolexp.grid.history import assistant, scripted, tool_result
 from toolexp.grid.offer import Offer
 from toolexp.grid.opening import opening, with_system
-from toolexp.grid.results import as_text, error, fixed_result
 from toolexp.grid.retrieval import SEARCH, with_search
+from toolexp.grid.tool_results import as_text, error, fixed_result
 from toolexp.hashing import digest
 from toolexp.llm.request import Failure, Menu, Message, Mode, Reply, Request
 from toolexp.run.functions import Functions

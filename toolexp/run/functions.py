@@ -10,7 +10,7 @@ from typing import Any
 
 from toolexp.background import in_thread
 from toolexp.errors import InputError, unknown
-from toolexp.grid.results import as_text, error
+from toolexp.grid.tool_results import as_text, error
 from toolexp.hashing import digest
 from toolexp.llm.keys import scrub
 from toolexp.llm.request import Failure

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from toolexp.grid.results import is_error
+from toolexp.grid.tool_results import is_error
 from toolexp.llm.request import obeys
 from toolexp.run.episode import Episode, Step
 from toolexp.run.store import encodable

@@ -10,9 +10,10 @@ import pandas as pd
 
 from toolexp import markup
 from toolexp.grid.design import Design
-from toolexp.llm import cost, keys
+from toolexp.llm import cost
 from toolexp.llm.model import Model
 from toolexp.llm.request import Request
+from toolexp.llm.routes import route
 from toolexp.local import catalog
 from toolexp.run.episode import Episode, Player
 from toolexp.run.functions import Functions
@@ -93,7 +94,7 @@ async def make_plan(design: Design, store: Store, functions: Functions) -> Plan:
     ]
     table = pd.DataFrame(rows).astype({"cost_low": float, "cost_high": float, "minutes": float})
     hosted = [model for model in design.models if new[model] and not model.embedded]
-    notes = [keys.route(model) for model in hosted]
+    notes = [route(model) for model in hosted]
     if hosted:
         notes.append(cost.ASSUMPTIONS)
     if more := sum(map(len, later.values())):
@@ -111,7 +112,8 @@ def _steps_left(episode: Episode, max_steps: int) -> int:
     arm = episode.trial.arm
     left = max_steps - len(episode.steps) - 1 + bool(arm.guard and not episode.steps)
     if episode.opening is None:  # still making its history
-        left += 1 + 3 * arm.history.turns * (arm.history.kind == "own")
+        own_turns = arm.history.turns if arm.history.kind == "own" else 0
+        left += 1 + 3 * own_turns
     return left
 
 

@@ -4,61 +4,15 @@ import asyncio
 import gc
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from dataclasses import replace
 from itertools import chain
-from typing import TYPE_CHECKING
 
 from toolexp.grid.design import Trial
 from toolexp.llm.model import Model
-from toolexp.llm.request import Reply, Request
 from toolexp.run.episode import Episode, Player
-
-if TYPE_CHECKING:
-    from toolexp.llm.gateway import Gateway
-    from toolexp.run.cluster import Cluster
 
 STREAM = ContextVar("stream", default=0)
 """The stream that the current trial is in. Whole menus are dealt to streams, one for a worker."""
 _USUAL_GC = gc.get_threshold()
-
-
-class Line:
-    """The road to the models, opened at the first cache miss so that replays never load litellm."""
-
-    def __init__(self, max_cost: float, notify: Callable[[str], None]) -> None:
-        self._max_cost, self.notify = max_cost, notify
-        self._gateway: Gateway | None = None
-        self._announced: set[Model] = set()
-        self.cluster: Cluster | None = None
-        self.answered = 0
-
-    @property
-    def spent(self) -> float:
-        return self._gateway.spent if self._gateway else 0.0
-
-    @property
-    def open(self) -> bool:
-        return self._gateway is not None
-
-    def streams(self, model: Model) -> int:
-        return self.cluster.streams(model) if self.cluster else 1
-
-    async def send(self, request: Request) -> Reply:
-        model, cluster = request.model, self.cluster
-        if self._gateway is None:
-            from toolexp.llm.gateway import Gateway
-
-            remote = (cluster.attempt, cluster.preview) if cluster else ()
-            self._gateway = Gateway(self._max_cost, self.notify, *remote)
-        if cluster and model.embedded:  # its limit of one request is for each machine
-            request = replace(request, model=replace(model, concurrency=self.streams(model)))
-        elif not cluster and model not in self._announced:
-            self._announced.add(model)
-            self._gateway.announce([model])
-            await asyncio.sleep(0)  # the other models name their keys before anything is sent
-        reply = await self._gateway.send(request)
-        self.answered += 1
-        return reply
 
 
 async def play_all(

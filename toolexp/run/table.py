@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from toolexp import columns
 from toolexp.grid.design import Design, Trial
-from toolexp.grid.results import as_text
+from toolexp.grid.tool_results import as_text
 
 _ARROW = {
     "str": pa.large_string(),

@@ -12,7 +12,7 @@ from toolexp.columns import DESIGN, FACTORS, MEASURES
 from toolexp.errors import InputError, unknown
 from toolexp.markup import tag
 from toolexp.stats import table
-from toolexp.widgets.cases import Cases, matching
+from toolexp.widgets.lists import Cases, matching
 from toolexp.widgets.parts import Levels, Panel, box, field
 
 FIGURES = ("curve", "heatmap", "outcomes", "forest", "confusion")

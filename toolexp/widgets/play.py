@@ -150,9 +150,9 @@ class Playground(Panel):
         case = {"query": query, "calls": [] if tool == "none" else [{"tool": tool}]}
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("a", encoding="utf-8") as file:
-            file.write(
-                "\n" * (before[-1:] not in "\n") + json.dumps(case, ensure_ascii=False) + "\n"
-            )
+            if before and not before.endswith("\n"):
+                file.write("\n")
+            file.write(json.dumps(case, ensure_ascii=False) + "\n")
         self.say(f"Kept in {path}, with the right answer {tool}.")
 
 

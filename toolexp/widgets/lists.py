@@ -89,11 +89,13 @@ class Cases:
         if "outcome" in wanted:
             status = table.statuses(view).astype(object)
             view = view.assign(outcome=status.mask(status == "ok", view["outcome"].astype(object)))
-            wanted["outcome"] += [None] * (cell["outcome"] == "no_value")
+            if cell["outcome"] == "no_value":
+                wanted["outcome"].append(None)
         if "tools_called" in wanted:
             view = view[(table.statuses(view) == "ok").to_numpy()]
             for name in ("target", "tools_called"):
-                wanted[name] += ["", None] * (cell[name] == NO_TOOL)
+                if cell[name] == NO_TOOL:
+                    wanted[name] += ["", None]
         found = matching(view, {name: wanted[name] for name in wanted if name in view})
         apart = [name for name in (*self._levels, "repeat", "status") if table.varies(found, name)]
         columns = ["case", *apart, "query", "target", "tools_called", "outcome", self._metric]
