@@ -1,10 +1,10 @@
-"""The grid that users hold: load it, plan it, run it and read its trials."""
+"""The grid that users hold: load it, plan it, run it and replay it."""
 
 import json
 import re
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, closing
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -19,25 +19,17 @@ from toolexp.grid.options import NAMES, Options
 from toolexp.inputs import at, number
 from toolexp.paths import results_dir
 from toolexp.run import provenance
-from toolexp.run.cluster import connect
-from toolexp.run.episode import Player
+from toolexp.run.execution import execute
 from toolexp.run.functions import Function, Functions, by_name
-from toolexp.run.measures import measure
 from toolexp.run.plan import Plan, make_plan
 from toolexp.run.progress import Progress
-from toolexp.run.replies import Replies
-from toolexp.run.runner import play_all
-from toolexp.run.sender import Sender
 from toolexp.run.store import Store
-from toolexp.run.table import Table
-from toolexp.run.transcript import Transcript, find_transcript
 from toolexp.suite.files import read_json, read_toml
 from toolexp.suite.suite import Suite
-from toolexp.suite.types import Case
 
 Given = Iterable[Function] | Mapping[str, Function]
 Run = tuple["Grid", Path, Functions]
-_RECENT: deque[Run] = deque(maxlen=512)  # where transcripts are looked for
+RECENT: deque[Run] = deque(maxlen=512)  # where transcripts are looked for
 
 
 class Grid:
@@ -118,37 +110,15 @@ class Grid:
         design, folder = self.design, results_dir(results)
         timeout = number(tool_timeout, 0, name="tool_timeout")
         tools = Functions(by_name(functions, self.suite.tool_names), approve, timeout)
-        shown, table = Progress(design.size, progress, notify), Table(design, self.name)
-        sender = Sender(design.options.max_cost, shown.messages.put)
-
-        async def work() -> float:
-            async with AsyncExitStack() as stack:
-                if client is not None and not offline:
-                    sender.cluster = await stack.enter_async_context(connect(client, sender.notify))
-                store = stack.enter_context(closing(Store(folder, self.name)))
-                player = Player(design, Replies(store, None if offline else sender.send), tools)
-                steps = design.options.max_steps
-                try:
-                    await play_all(
-                        player, lambda e: table.add(e.trial, measure(e, steps)), sender.streams
-                    )
-                finally:
-                    store.record()
-                return sum(player.replies.costs.values())
-
-        with closing(shown):
-            recorded = background.wait(work(), lambda: shown.show(len(table), sender.open))
-            shown.show(len(table), live=False)
-        trials = table.frame()
+        with closing(Progress(design.size, progress, notify)) as shown:
+            trials = execute(design, folder, self.name, tools, shown, offline, client)
         run = provenance.describe(design, trials, folder / (self.name or "grid"))
-        # pandas copies attrs at every operation, so the nested part is kept as text.
-        money = {"spent": sender.spent, "recorded_cost": recorded}
-        trials.attrs = {**money, "requests": sender.answered, "run": json.dumps(run)}
+        trials.attrs["run"] = json.dumps(run)  # as text, since pandas copies attrs all the time
         # A replay with gaps must not replace the record of the run that had none.
         if self.name and not (trials["status"] == "missing").any():
-            provenance.save(run, folder / self.name, new_replies=sender.answered > 0)
+            provenance.save(run, folder / self.name, new_replies=trials.attrs["requests"] > 0)
             trials.to_parquet(folder / self.name / "trials.parquet")
-        _RECENT.appendleft((self, folder, tools))
+        RECENT.appendleft((self, folder, tools))
         return trials
 
     def __len__(self) -> int:
@@ -172,21 +142,6 @@ class Grid:
         return markup.card(title, markup.table({"suite": repr(self.suite)[7:-1], **levels}.items()))
 
 
-def ask(
-    prompts: Mapping[str, str], model: str, results: str | Path | None = None, **grid: Any
-) -> dict[str, str | None]:
-    """A model's reply to each prompt, with no tools, through the cache. None if it was cut off."""
-    cases = (Case(id, ({"role": "user", "content": p},), tools=()) for id, p in prompts.items())
-    offline = grid.pop("offline", False)
-    trials = Grid(Suite("prompts", {}, tuple(cases)), model=model, **grid).run(results, offline)
-    if len(failed := trials[~trials["status"].isin(["ok", "truncated"])]):
-        raise InputError(
-            f"{model} left {len(failed)} prompts unanswered: {failed['reason'].iloc[0]}"
-        )
-    rows = zip(trials["case"], trials["text"], trials["status"], strict=True)
-    return {id: text if status == "ok" else None for id, text, status in rows}
-
-
 def recorded_grid(folder: Path) -> Grid | None:
     """The grid that last ran into `results/<name>`, unless it was made of Python objects."""
     path = folder / provenance.FILE
@@ -203,30 +158,3 @@ def replay(folder: str | Path) -> pd.DataFrame:
     if not (saved := folder / "trials.parquet").exists():
         raise InputError(f"{folder}: this grid was made in Python, so run it there first")
     return pd.read_parquet(saved)
-
-
-def transcript(
-    trials: "pd.DataFrame | pd.Series[Any]",
-    index: Hashable | None = None,
-    results: str | Path | None = None,
-) -> Transcript:
-    """The whole exchange of one trial: a row, the row at `index`, or else the first row."""
-    if isinstance(trials, pd.DataFrame):
-        rows = trials.head(1) if index is None else trials[trials.index == index]
-        if len(rows) != 1:
-            raise InputError(f"{len(rows)} rows match; give one, such as trials.iloc[0]")
-        trials = rows.iloc[0]
-    name = trials["grid"] if isinstance(trials.get("grid"), str) else None
-    for grid, folder, tools in _homes(name, results_dir(results)):
-        if found := background.wait(find_transcript(grid.design, folder, name, tools, trials)):
-            return found
-    raise InputError("this trial's grid is not known here: run it first (offline=True is free)")
-
-
-def _homes(name: str | None, results: Path) -> Iterator[Run]:
-    """The grids that a trial may have come from, each with its results folder."""
-    yield from [run for run in _RECENT if run[0].name == name]
-    if not name or not (results / name / provenance.FILE).exists():
-        return
-    if recorded := recorded_grid(results / name):
-        yield recorded, results, Functions()

@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
+from toolexp.asking import ask
 from toolexp.errors import InputError
-from toolexp.experiment import ask
 from toolexp.inputs import number
 from toolexp.report.tables import export
 from toolexp.suite.similarity import similarity

@@ -2,7 +2,7 @@
 
 import asyncio
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from itertools import chain
 
@@ -22,7 +22,7 @@ async def play_all(
 ) -> None:
     """Play every trial, and hand each episode to `done` as it ends."""
 
-    async def work(first: int, dealt: list[Iterator[Trial]]) -> None:
+    async def work(first: int, dealt: Sequence[Iterator[Trial]]) -> None:
         for turn in range(first, first + len(dealt)):  # its own stream, then what the rest leave
             STREAM.set(stream := turn % len(dealt))
             for count, trial in enumerate(dealt[stream], 1):

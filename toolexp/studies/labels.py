@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from toolexp.experiment import ask
+from toolexp.asking import ask
 from toolexp.score.answers import mentions
 
 LABELS = {"answer": ("current", "stale", "wrong", "none"), "tone": ("confident", "hedged")}

@@ -10,11 +10,12 @@ import ipywidgets as w
 import pandas as pd
 
 from toolexp.errors import InputError, unknown
-from toolexp.experiment import Grid, transcript
+from toolexp.experiment import Grid
 from toolexp.local.catalog import MODELS
 from toolexp.markup import Html, card, table, tag
 from toolexp.suite.files import read_records
 from toolexp.suite.suite import Suite
+from toolexp.transcripts import transcript
 from toolexp.widgets.parts import Levels, Panel, box, data_file, field
 
 

@@ -8,9 +8,9 @@ import ipywidgets as w
 import pandas as pd
 
 from toolexp.errors import InputError
-from toolexp.experiment import transcript
 from toolexp.markup import Html, card, table, tag
 from toolexp.report.tables import printed
+from toolexp.transcripts import transcript
 from toolexp.widgets.parts import Panel, box, shown
 
 PAGE = 10

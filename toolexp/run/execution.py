@@ -1,0 +1,54 @@
+"""One run from end to end: open the store and any workers, play, record and tabulate."""
+
+from contextlib import AsyncExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from toolexp import background
+from toolexp.grid.design import Design
+from toolexp.run.cluster import connect
+from toolexp.run.episode import Episode, Player
+from toolexp.run.functions import Functions
+from toolexp.run.measures import measure
+from toolexp.run.progress import Progress
+from toolexp.run.replies import Replies
+from toolexp.run.runner import play_all
+from toolexp.run.sender import Sender
+from toolexp.run.store import Store
+from toolexp.run.table import Table
+
+
+def execute(
+    design: Design,
+    folder: Path,
+    name: str | None,
+    functions: Functions,
+    progress: Progress,
+    offline: bool,
+    client: Any,
+) -> pd.DataFrame:
+    """The table of trials. Its `attrs` count the new replies and the money."""
+    table, sender = Table(design, name), Sender(design.options.max_cost, progress.messages.put)
+
+    def done(episode: Episode) -> None:
+        table.add(episode.trial, measure(episode, design.options.max_steps))
+
+    async def work() -> float:
+        async with AsyncExitStack() as stack:
+            if client is not None and not offline:
+                sender.cluster = await stack.enter_async_context(connect(client, sender.notify))
+            store = stack.enter_context(closing(Store(folder, name)))
+            replies = Replies(store, None if offline else sender.send)
+            try:
+                await play_all(Player(design, replies, functions), done, sender.streams)
+            finally:
+                store.record()
+            return sum(replies.costs.values())
+
+    recorded = background.wait(work(), lambda: progress.show(len(table), sender.open))
+    progress.show(len(table), live=False)
+    trials = table.frame()
+    trials.attrs = {"spent": sender.spent, "recorded_cost": recorded, "requests": sender.answered}
+    return trials
