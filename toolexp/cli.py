@@ -62,12 +62,12 @@ def _show(table: "pd.DataFrame") -> None:
     _say(table.round(3).astype(object).fillna("").to_string(index=False))
 
 
-def _grid(path: Path, max_cost: float | None) -> Any:
+def _grid(path: Path, max_cost: float | None) -> "tx.Grid":
     grid = tx.Grid.load(path)
     return grid if max_cost is None else grid.replace(name=grid.name, max_cost=max_cost)
 
 
-def _table(api_base: str | None, api_key_env: str | None) -> dict[str, str]:
+def _table(api_base: str | None, api_key_env: str | None) -> dict[str, Any]:
     return {k: v for k, v in {"api_base": api_base, "api_key_env": api_key_env}.items() if v}
 
 
