@@ -12,6 +12,7 @@ from toolexp.columns import DESIGN, FACTORS, MEASURES
 from toolexp.errors import InputError, unknown
 from toolexp.markup import tag
 from toolexp.stats import table
+from toolexp.stats.defaults import with_defaults
 from toolexp.widgets.lists import Cases, matching
 from toolexp.widgets.parts import Levels, Panel, box, field
 
@@ -61,7 +62,9 @@ class Explorer(Panel):
             control.observe(draw, "value")
         self.filters = {name: Levels(each, each, draw) for name, each in levels.items()}
         self.image, self._code = w.Image(), w.HTML()
-        self.cases = Cases(self, {name: levels[name] for name in factors}, results)
+        filled = with_defaults(trials)
+        compared = {name: _levels(filled, name) for name in factors if table.varies(filled, name)}
+        self.cases = Cases(self, compared, results)
         self.save = self.saver("Save figure", "figure.pdf", lambda path: plot.save(self.ax, path))
         filters = box("filters", *(field(n, each.widget) for n, each in self.filters.items()))
         self._drawn = [
@@ -112,7 +115,7 @@ class Explorer(Panel):
         keys = {"outcomes": [*keys, "outcome"], "confusion": _CONFUSED}.get(figure, keys)
         for part in self._drawn:
             part.remove_class("tx-stale")
-        self.cases.show(self.view, metric, cells, keys)
+        self.cases.show(with_defaults(self.view), metric, cells, keys)
 
 
 def _levels(trials: pd.DataFrame, name: str) -> list[Any]:
