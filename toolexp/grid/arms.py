@@ -51,8 +51,8 @@ def cross(crosses: Sequence[Mapping[str, list[Any]]], options: Options) -> list[
         for name, values in full.items():
             with at(name):
                 _read(name, values, meanings[name], options)
-        for values in product(*full.values()):
-            chosen = dict(zip(names, values, strict=True))
+        for combination in product(*full.values()):
+            chosen = dict(zip(names, combination, strict=True))
             meant = {name: meanings[name][repr(level)] for name, level in chosen.items()}
             arm = _arm(chosen, meant, options)
             arms[repr(arm.levels)] = arm
