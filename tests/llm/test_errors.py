@@ -9,7 +9,7 @@ import pytest
 from tests.llm.kit import Run, ask, model, send
 from tests.servers import BROKEN_JSON, HANG, MODELS, RESET, Fail, Say, Server, query
 from toolexp.background import wait
-from toolexp.llm import client, keys
+from toolexp.llm import client, keys, routes
 from toolexp.llm.failures import Stop, Transient
 from toolexp.llm.gateway import Gateway
 from toolexp.llm.model import Model
@@ -232,8 +232,8 @@ def test_an_api_base_gets_only_the_key_that_the_grid_names(route, monkeypatch):
     assert [KEY in str(visit) for visit in server.visits] == [False, True]
     assert "Bad key [key] or [key]" in run.results[0].reason
     assert KEY not in run.said[0]
-    assert route(keyless) == f"m: no key goes to 127.0.0.1:{server.port}"
-    assert route(named) == f"m: the key in MINE goes to 127.0.0.1:{server.port}"
+    assert routes.route(keyless) == f"m: no key goes to 127.0.0.1:{server.port}"
+    assert routes.route(named) == f"m: the key in MINE goes to 127.0.0.1:{server.port}"
 
 
 def test_a_route_that_logs_in_by_itself_is_stopped_before_an_api_base():
