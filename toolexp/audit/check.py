@@ -117,6 +117,8 @@ def _regressions(
 ) -> Iterator[str]:
     """The significant drops, and the cells of which the baseline can say too little."""
     now = both[both["run"] == "now"].groupby(cells, dropna=False, observed=True)["case"].nunique()
+    if "needs_call" not in change:  # a comparison has it only where there are both kinds of case
+        change = change.assign(needs_call=both["needs_call"].iloc[0])
     keys = dict.fromkeys(cells[1:], str)
     rows = now.reset_index().astype(keys).merge(change.astype(keys), how="left", on=cells)
     for _, row in rows.fillna({"pairs": 0}).iterrows():
