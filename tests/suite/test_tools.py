@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from toolexp.errors import InputError
+from toolexp.paths import KIT
 from toolexp.suite.lint import describe_tool, lint
 from toolexp.suite.names import PORTABLE, portable
 from toolexp.suite.similarity import similarity, words
@@ -230,3 +231,9 @@ def test_a_failing_mcp_server_says_why_and_writes_nothing(tmp_path):
     with pytest.raises(InputError, match="no answer"):
         snapshot_mcp([sys.executable, "-c", "open(0).read()"], tmp_path / "t.json", timeout=0.2)
     assert not list(tmp_path.iterdir())
+
+
+def test_two_searches_that_differ_by_a_word_come_first():
+    first = lint(KIT / "data/suites/audit/tools.json").iloc[0]
+    assert (first["tool"], first["check"]) == ("search_docs", "overlap")
+    assert "search_records" in first["finding"]

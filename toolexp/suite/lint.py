@@ -75,6 +75,8 @@ def _overlaps(tools: Sequence[Tool], alike: NDArray[np.float64]) -> Iterator[tup
         elif (score := alike[i, j] * _confusable(a, b)) >= 0.5:
             advice = f"reads like {b.name} (similarity {alike[i, j]:.2f}); say when to use which"
             yield a.name, "overlap", 0.9 * score, advice
+        elif _twin_searches(a, b):
+            yield a.name, "overlap", 0.6, f"one word tells it from {b.name}; say what each holds"
     for tool, names in covered.items():
         advice = (
             f"seems to do the job of {', '.join(names)} too; drop one, or say when to use which"
@@ -87,6 +89,13 @@ def _confusable(a: Tool, b: Tool) -> float:
     first, second = (set(stems(t.name)) - set(stems(_verb(t) or "")) for t in (a, b))
     nested = first <= second or second <= first
     return (1 if _verb(a) == _verb(b) else 0.7) * (1 if nested else 0.7)
+
+
+def _twin_searches(a: Tool, b: Tool) -> bool:
+    """Whether two searches take the same input, and differ by a word in what they say they hold."""
+    differing = set(stems(a.description)) ^ set(stems(b.description))
+    alike = _verb(a) == _verb(b) == "search" and _properties(a).keys() == _properties(b).keys()
+    return alike and len(differing) <= 2
 
 
 def _mentions(tool: Tool, other: Tool) -> bool:
@@ -180,7 +189,7 @@ def _parameters(tool: Tool) -> Iterator[Finding]:
         ("parameter_type", 0.65, "give a type to"): [
             n for n, p in listed.items() if not typed & p.keys()
         ],
-        ("parameter_description", 0.55, "describe"): [
+        ("parameter_description", 0.55, "add a description to"): [
             n for n, p in listed.items() if not p.get("description")
         ],
         ("parameter_constraint", 0.5, "the options are only in prose, so add an enum to"): [
