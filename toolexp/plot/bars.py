@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.patheffects import withStroke
 
 from toolexp import stats
 from toolexp.plot import words
@@ -47,11 +48,25 @@ def outcomes(trials: pd.DataFrame, by: Names = None, ax: Axes | None = None) -> 
             label = name.replace("_", " ")
             bars[f"{label} (unscored)" if name in HATCHES else label] = bar[0]
             left[at] += part["share"]
+        right = _share_correct(trials, names)
+        halo = [withStroke(linewidth=2, foreground="w")]
+        ax.hlines(rows.y, right["low"], right["high"], "#222222", lw=0.8, path_effects=halo)
         scale(ax.xaxis, "rate")
         ax.set(xlim=(0, 1), xlabel="Share of planned trials")
         planned = parts["planned"].groupby(cell).first()
         rows.draw(ax, [f"n = {count:,}" for count in planned])
         canvas.legend(list(bars.values()), list(bars))
-        note = "Shares of n planned trials, without intervals." + words.pooled(trials, names)
+        note = "Shares of n planned trials. Lines: 95% Agresti–Coull interval of the share correct."
+        note += words.pooled(trials, names)
         subject = words.subject("Outcomes", names) + f" ({words.span(planned)})"
+        ends = right[["low", "high"]].iloc[cell].set_index(parts.index)
+        parts = parts.join(ends.where(parts["outcome"] == "correct"))
         return canvas.finish(parts, note, words.caption(trials, subject, note))
+
+
+def _share_correct(trials: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """The first bar's share with its interval; none where no trial has an outcome."""
+    ended = trials["outcome"].where(table.statuses(trials) == "ok")
+    every = trials.assign(status="ok", right=ended.isin(["correct"]), ended=ended.notna())
+    scored = stats.summarize(every, "ended", names)["estimate"] > 0
+    return stats.summarize(every, "right", names)[["low", "high"]].where(scored)
