@@ -211,6 +211,28 @@ def test_capacity_is_a_range():
     assert found.beyond.tolist() == [16, pd.NA]
 
 
+def test_a_malformed_call_is_not_counted_as_no_call():
+    trials = cross(4).assign(
+        target=["x", "x", "x", None],
+        tools_called=["", "", "y", ""],
+        outcome=["no_call", "malformed", "malformed", "malformed"],
+    )
+    for rows in (trials, trials.set_axis([0] * 4)):  # as after pd.concat
+        found = stats.confusions(rows).set_index(["target", "tools_called"])
+        assert found["count"].to_dict() == {
+            ("x", "(no call)"): 1,
+            ("x", "(malformed)"): 1,
+            ("x", "y"): 1,
+            ("(no call)", "(malformed)"): 1,
+        }
+        assert not found["selected"].any()
+
+
+def test_a_case_that_needs_any_call_is_not_counted_as_needing_none():
+    trials = cross(2).assign(needs_call=[True, False], target=None, tools_called="x")
+    assert set(stats.confusions(trials)["target"]) == {"(any call)", "(no call)"}
+
+
 def test_confusions_disagreements_flips_and_breakdown():
     trials = cross(2, model="ab", repeat=[0, 1]).assign(
         target=["x"] * 4 + [None] * 4,

@@ -37,16 +37,27 @@ def breakdown(trials: pd.DataFrame, by: Names = None) -> pd.DataFrame:
     return table.beside(levels.iloc[counts["cell"]].reset_index(drop=True), result)
 
 
+def choices(trials: pd.DataFrame) -> pd.DataFrame:
+    """The scored trials, with a label wherever `target` or `tools_called` names no tool."""
+    ok = trials[(table.statuses(trials) == "ok").to_numpy()]
+    target, called = (
+        table.column(ok, name).astype("string").replace("", None).fillna(NO_TOOL)
+        for name in ("target", "tools_called")
+    )
+    if "needs_call" in ok:
+        target = target.mask(ok["needs_call"].isin([True]) & (target == NO_TOOL), "(any call)")
+    if "outcome" in ok:  # a call too garbled to name a tool is still no abstention
+        called = called.mask(ok["outcome"].isin(["malformed"]) & (called == NO_TOOL), "(malformed)")
+    return ok.assign(target=target, tools_called=called)
+
+
 def confusions(trials: pd.DataFrame) -> pd.DataFrame:
     """How often each `target` drew each `tools_called`, among scored trials, most frequent first.
 
     `rate` is `count` over the target's `scored` trials, and `selected` marks the right choices.
     """
-    ok = trials[(table.statuses(trials) == "ok").to_numpy()]
-    keys = ["target", "tools_called"]
-    named = pd.DataFrame(
-        {k: table.column(ok, k).astype("string").replace("", None).fillna(NO_TOOL) for k in keys}
-    )
+    ok, keys = choices(trials), ["target", "tools_called"]
+    named = ok[keys]
     same = named["target"] == named["tools_called"]
     named["selected"] = ok.get("selected", same).astype("boolean").array
     counts = named.groupby([*keys, "selected"], dropna=False).size().reset_index(name="count")

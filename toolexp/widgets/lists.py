@@ -10,7 +10,7 @@ import pandas as pd
 
 from toolexp import stats
 from toolexp.stats import table
-from toolexp.stats.tallies import NO_TOOL
+from toolexp.stats.tallies import choices
 from toolexp.widgets.parts import Panel, box, field, shown
 from toolexp.widgets.rows import Rows, transcripts
 
@@ -92,10 +92,7 @@ class Cases:
             if cell["outcome"] == "no_value":
                 wanted["outcome"].append(None)
         if "tools_called" in wanted:
-            view = view[(table.statuses(view) == "ok").to_numpy()]
-            for name in ("target", "tools_called"):
-                if cell[name] == NO_TOOL:
-                    wanted[name] += ["", None]
+            view = choices(view)
         found = matching(view, {name: wanted[name] for name in wanted if name in view})
         apart = [name for name in (*self._levels, "repeat", "status") if table.varies(found, name)]
         columns = ["case", *apart, "query", "target", "tools_called", "outcome", self._metric]
