@@ -17,6 +17,8 @@ HEAD = '[suite]\nbuiltin = "quickstart"\n'
         ("[factors]\nn_tools = [2]", r"no \[suite\]"),
         ('[suite]\nbuiltn = "quickstart"', "did you mean 'builtin'"),
         (HEAD + "[factors]\nrepeats = 2", "top of the file"),
+        (HEAD + "shuffles = 2", r"shuffles is under \[suite\]; put it at the top"),
+        (HEAD + "[descriptions.v2]\nmax_cost = 1", r"under \[descriptions.v2\]; put it at the top"),
         (HEAD + '[factors]\ntoolchoice = ["auto"]', "did you mean 'tool_choice'"),
         (HEAD + '[factors]\ntool_choice = ["requried"]', "tool_choice.*did you mean 'required'"),
         (HEAD + '[factors]\ntool_choice = ["any", "required"]', "same level"),

@@ -14,6 +14,7 @@ from toolexp.inputs import at
 from toolexp.suite.suite import Suite
 
 _KEYS = ("suite", "factors", "also", *(name for name in NAMES if name != "retrievers"))
+_TOP_ONLY = ("repeats", "shuffles", "max_steps", "max_cost")
 
 
 def read(table: Mapping[str, Any], base: Path) -> dict[str, Any]:
@@ -24,6 +25,7 @@ def read(table: Mapping[str, Any], base: Path) -> dict[str, Any]:
             raise InputError(f"{key} is a factor; put it under [factors]")
         if key not in _KEYS:
             raise InputError(unknown("key", key, _KEYS))
+    _refuse_strays(options)
     if not isinstance(source := options.pop("suite", None), Mapping):
         raise InputError('there is no [suite] table; try builtin = "workplace" under one')
     with at("[suite]"):
@@ -33,6 +35,15 @@ def read(table: Mapping[str, Any], base: Path) -> dict[str, Any]:
     with at("[factors]"):
         factors = levels_of(options.pop("factors", {}))
     return {"suite": suite, **options, **factors}
+
+
+def _refuse_strays(table: Mapping[str, Any], path: tuple[str, ...] = ()) -> None:
+    """TOML puts a setting typed at the end of a file into the last table above it."""
+    for key, value in table.items():
+        if isinstance(value, Mapping) and len(path) < 2 and key != "where":
+            _refuse_strays(value, (*path, key))
+        elif path and key in _TOP_ONLY and isinstance(value, int | float):
+            raise InputError(f"{key} is under [{'.'.join(path)}]; put it at the top of the file")
 
 
 def write(design: Design, base: Path) -> dict[str, Any] | None:
