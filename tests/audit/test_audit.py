@@ -31,6 +31,7 @@ def test_check_fails_on_a_low_rate_a_real_drop_or_an_unscored_trial(tmp_path):
     assert "65.0%, below 90.0%" in tx.check(drop).problems[0]
     assert "fell by 35.0 points" in tx.check(drop, baseline=baseline).problems[0]
     assert list(tx.check(drop).failures["case"]) == [f"{i:03}" for i in range(14)]
+    assert repr(tx.check(drop)).startswith("Failed trials: 14\n")
     assert not tx.check(drop.assign(model="newer"), baseline=baseline)
     unscored = run(tmp_path, failing=["007"])
     assert "1 trials are error" in tx.check(unscored, threshold=0).problems[0]

@@ -187,7 +187,7 @@ def test_the_command_starts_local_workers(tmp_path, monkeypatch):
     assert "not both" in CliRunner().invoke(app, [*command, "--scheduler", "x"]).stderr
     monkeypatch.setitem(sys.modules, "distributed", None)
     done = CliRunner().invoke(app, command)
-    assert done.exit_code == 2 and "toolexp[cluster]" in done.stderr
+    assert done.exit_code == 2 and "'.[cluster]'" in done.stderr
 
 
 def test_git_merges_two_peoples_recordings_without_loss(tmp_path):

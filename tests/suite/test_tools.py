@@ -237,3 +237,8 @@ def test_two_searches_that_differ_by_a_word_come_first():
     first = lint(KIT / "data/suites/audit/tools.json").iloc[0]
     assert (first["tool"], first["check"]) == ("search_docs", "overlap")
     assert "search_records" in first["finding"]
+
+
+def test_lint_asks_for_a_verb_only_where_the_name_has_none():
+    tools = [{"name": name, "description": "Keeps a book."} for name in ("renew_loan", "loan_id")]
+    assert list(lint(tools).query("check == 'name'")["tool"]) == ["loan_id"]

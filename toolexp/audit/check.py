@@ -37,7 +37,8 @@ class Check:
         parts = []
         if len(self.failures):
             listed = self.failures.head(_LISTED).to_string(index=False, max_colwidth=70)
-            parts.append(f"Failures ({min(_LISTED, len(self.failures))} of {len(self.failures)}):")
+            cut = f", of which the first {_LISTED}" if len(self.failures) > _LISTED else ""
+            parts.append(f"Failed trials: {len(self.failures):,}{cut}")
             parts.append(listed)
         parts.append(self.summary.round(3).to_string(index=False))
         if self.change is not None:

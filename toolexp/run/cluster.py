@@ -35,7 +35,7 @@ def _dask() -> Any:
     try:
         return import_module("distributed")
     except ImportError:
-        raise InputError("workers need dask: pip install 'toolexp[cluster]'") from None
+        raise InputError("workers need dask: in the clone, pip install '.[cluster]'") from None
 
 
 @contextmanager

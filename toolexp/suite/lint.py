@@ -28,7 +28,8 @@ _VERB = re.compile(
     "post|predict|publish|push|query|read|record|refund|remove|rename|reply|report|request|"
     "(re)?(schedule|set|start|prioriti[sz]e)|reserve|(un)?(resolve|star|lock|subscribe)|restore|"
     "retrieve|run|save|search|send|share|show|sort|stop|submit|summari[sz]e|sync|track|transfer|"
-    "translate|trigger|update|upload|validate|verify|view|write"
+    "translate|trigger|update|upload|validate|verify|view|write|accept|attach|confirm|connect|"
+    "extend|install|join|pause|print|recommend|register|reject|renew|replace|resume|scan|select"
 )
 _READS = ("check", "fetch", "find", "get", "list", "look", "lookup", "search")
 _VAGUE = {
