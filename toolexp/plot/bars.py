@@ -56,7 +56,7 @@ def outcomes(trials: pd.DataFrame, by: Names = None, ax: Axes | None = None) -> 
         planned = parts["planned"].groupby(cell).first()
         rows.draw(ax, [f"n = {count:,}" for count in planned])
         canvas.legend(list(bars.values()), list(bars))
-        note = "Shares of n planned trials. Lines: 95% Agresti–Coull interval of the share correct."
+        note = "Shares of n planned trials, with 95% Agresti–Coull intervals on those correct."
         note += words.pooled(trials, names)
         subject = words.subject("Outcomes", names) + f" ({words.span(planned)})"
         ends = right[["low", "high"]].iloc[cell].set_index(parts.index)

@@ -16,6 +16,8 @@ from toolexp.plot.canvas import GREY, Canvas, look, wrap
 from toolexp.stats import table
 from toolexp.stats.table import Names
 
+FILLED = " Filled: p < 0.05."
+
 
 def forest(
     trials: pd.DataFrame,
@@ -66,7 +68,7 @@ def forest(
         rows.draw(ax, [_difference(row, rate) for row in cells.itertuples()])
         note = (
             f"Paired by case and other factors. 95% {'Bonett–Price' if rate else 't'} intervals on "
-            "n independent cases or clusters, widened to match Holm's test. Filled: p < 0.05."
+            f"n independent cases or clusters, widened to match Holm's test.{FILLED}"
         )
         if dropped := cells["dropped"].sum():
             note += f" Incomplete pairs dropped: {dropped:,}."

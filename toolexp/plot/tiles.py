@@ -83,8 +83,10 @@ def confusion(trials: pd.DataFrame, top: int = 12, ax: Axes | None = None) -> Ax
             ax.text(*at, f"{count:,}", va="center", fontsize=7, **colour)
         _columns(ax, rows, names, [f"n = {scored[name]:,}" for name in targets])
         ax.set(xlabel="Called", ylabel="Expected")
-        note = f"The {len(targets)} most often missed of {len(missed)} targets. Counts of n scored "
-        note += "trials, shaded by their share, without intervals." + words.pooled(trials, [])
+        note = "Counts of n scored trials, shaded by their share, without intervals."
+        if len(targets) < len(missed):
+            note = f"The {len(targets)} most often missed of {len(missed)} targets. {note}"
+        note += words.pooled(trials, [])
         subject = f"Tools called in place of each target ({words.span(scored)})"
         return canvas.finish(counts, note, words.caption(trials, subject, note))
 

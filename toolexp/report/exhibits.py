@@ -13,6 +13,7 @@ from toolexp import plot, stats
 from toolexp.plot import words
 from toolexp.plot.automatic import design
 from toolexp.plot.canvas import COLOURS
+from toolexp.plot.differences import FILLED
 from toolexp.stats import table
 from toolexp.studies.figures import figures
 from toolexp.studies.grids import STUDIES
@@ -104,7 +105,7 @@ def _differences(trials: pd.DataFrame, names: list[str], models: list[str]) -> I
     if 0 < rows <= 2 * MAX_ROWS:
         figure = Exhibit.of("differences", plot.forest(trials, "correct", names, by=models))
         yield figure
-        yield Exhibit("comparisons", figure.table, figure.caption)
+        yield Exhibit("comparisons", figure.table, figure.caption.replace(FILLED, ""))
 
 
 def _tool_count(trials: pd.DataFrame, names: list[str], models: list[str]) -> Iterator[Exhibit]:
