@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from toolexp.suite.variants import first_sentence
 NOTE = "These are heuristics: run a grid to learn which of them cost accuracy."
 Finding = tuple[str, float, str]  # the check, its priority from 0 to 1, and what to do
 
+_NEAREST = 20  # tools that each one is compared with in detail
 _MOST_TOOLS = {"Gemini": 512, "OpenAI": 128}
 _VERB = re.compile(
     "add|analy[sz]e|append|apply|approve|archive|ask|assign|book|browse|build|buy|calculate|call|"
@@ -67,7 +69,9 @@ def lint(tools: Any) -> pd.DataFrame:
 
 def _overlaps(tools: Sequence[Tool], alike: NDArray[np.float64]) -> Iterator[tuple[Any, ...]]:
     covered: dict[Tool, list[str]] = {}
-    for i, j in np.argwhere(np.triu(alike) >= 0.15):
+    near = np.zeros(alike.shape, dtype=bool)
+    np.put_along_axis(near, np.argsort(-alike, axis=1, kind="stable")[:, :_NEAREST], True, axis=1)
+    for i, j in np.argwhere(np.triu((near | near.T) & (alike >= 0.15))):
         a, b = tools[i], tools[j]
         if _mentions(a, b) or _mentions(b, a):
             continue
@@ -104,6 +108,7 @@ def _mentions(tool: Tool, other: Tool) -> bool:
     return bool(named) and len(words(other.name)) > 1
 
 
+@lru_cache(maxsize=4096)
 def _verb(tool: Tool) -> str | None:
     return next(filter(_VERB.fullmatch, words(tool.name)), None)
 
