@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import islice
 from typing import Any, NamedTuple
 
 from toolexp.grid.tool_results import fixed_result
@@ -48,7 +49,8 @@ class Tasks:
         if (group := _group(case)) not in self._orders:
             others = {task.id: task for task, groups in self._tasks.items() if group not in groups}
             self._orders[group] = [others[id] for id in shuffled(others, self._seed, group)]
-        return [task for task in self._orders[group] if case.query != task.query][:turns][::-1]
+        usable = (task for task in self._orders[group] if case.query != task.query)
+        return list(islice(usable, turns))[::-1]
 
 
 def _group(case: Case) -> str:

@@ -48,7 +48,8 @@ def outcomes(trials: pd.DataFrame, by: Names = None, ax: Axes | None = None) -> 
             label = name.replace("_", " ")
             bars[f"{label} (unscored)" if name in HATCHES else label] = bar[0]
             left[at] += part["share"]
-        right = _share_correct(trials, names)
+        unscored = parts["outcome"].isin([*table.statuses(trials).cat.categories, "no_value"])
+        right = _share_correct(trials, names).where((~unscored).groupby(cell).any())
         halo = [withStroke(linewidth=2, foreground="w")]
         ax.hlines(rows.y, right["low"], right["high"], "#222222", lw=0.8, path_effects=halo)
         scale(ax.xaxis, "rate")
@@ -65,8 +66,6 @@ def outcomes(trials: pd.DataFrame, by: Names = None, ax: Axes | None = None) -> 
 
 
 def _share_correct(trials: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    """The first bar's share with its interval; none where no trial has an outcome."""
-    ended = trials["outcome"].where(table.statuses(trials) == "ok")
-    every = trials.assign(status="ok", right=ended.isin(["correct"]), ended=ended.notna())
-    scored = stats.summarize(every, "ended", names)["estimate"] > 0
-    return stats.summarize(every, "right", names)[["low", "high"]].where(scored)
+    """The interval of the first bar's share, which is of all the planned trials."""
+    right = trials["outcome"].isin(["correct"]) & (table.statuses(trials) == "ok").to_numpy()
+    return stats.summarize(trials.assign(status="ok", right=right), "right", names)[["low", "high"]]

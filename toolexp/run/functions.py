@@ -14,7 +14,7 @@ from toolexp.grid.tool_results import as_text, error
 from toolexp.hashing import digest
 from toolexp.llm.keys import scrub
 from toolexp.llm.request import Failure
-from toolexp.run.store import Entry, Store
+from toolexp.run.store import Entry, Store, refusal_key
 
 Function = Callable[..., Any]
 
@@ -60,7 +60,7 @@ class Functions:
         self, store: Store, key: str, name: str, arguments: dict[str, Any], offline: bool
     ) -> str | None:
         """A call's result, or None if its tool has no function and the recording no result."""
-        denial = digest([key, "refused"])
+        denial = refusal_key(key)
         if name not in self.named:  # what another run's function said is not this grid's result
             entry = store.recorded(key) or store.recorded(denial)
         elif offline:

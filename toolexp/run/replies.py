@@ -3,9 +3,8 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 
-from toolexp.hashing import digest
 from toolexp.llm.request import Call, Failure, Reply, Request
-from toolexp.run.store import Entry, Store
+from toolexp.run.store import Entry, Store, refusal_key
 
 Send = Callable[[Request], Awaitable[Reply]]
 
@@ -37,7 +36,7 @@ class Replies:
 
     async def _miss(self, request: Request, key: str) -> Entry:
         # A route may come to support a setting, so its refusal stands only for offline replays.
-        refusal, send = digest([key, "refused"]), self._send
+        refusal, send = refusal_key(key), self._send
         if send is None:
             if self._missed:
                 self._missed(request)

@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 from filelock import FileLock
 
 from toolexp.errors import InputError
+from toolexp.hashing import digest
 from toolexp.run import recording
 
 Entry = dict[str, Any]
@@ -27,6 +28,11 @@ PRAGMA user_version = {recording.FORMAT};
 def encodable(text: str) -> str:
     """`text` with any half of an emoji, which a model's JSON can spell, replaced."""
     return text.encode(errors="replace").decode()
+
+
+def refusal_key(key: str) -> str:
+    """Where a refusal is kept apart, since a later run may yet store an answer under `key`."""
+    return digest([key, "refused"])
 
 
 class Store:
