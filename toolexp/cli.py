@@ -88,7 +88,7 @@ def run(
     from toolexp.report.exhibits import summary
     from toolexp.report.files import write_results
     from toolexp.run import cluster
-    from toolexp.studies.figures import scores_batching
+    from toolexp.studies.headlines import CORRECT, headline
 
     if workers and scheduler:
         raise InputError("give --scheduler or --workers, not both")
@@ -96,7 +96,7 @@ def run(
     with cluster.local(workers) if workers and not offline else nullcontext(scheduler) as client:
         trials = loaded.run(results, offline, client=client)
     folder = results_dir(results) / grid.stem
-    what = "parallel calls" if scores_batching(trials) else "the right tools and arguments"
+    what = found[0].what if (found := headline(trials)) else CORRECT
     _say(f"Share of trials with {what}, with 95% intervals:")
     _show(rates := summary(trials).table)
     for name in ("reason", "losses"):

@@ -56,6 +56,23 @@ def test_every_claim_has_its_arms_and_no_verdict_without_replies(monkeypatch, tm
     assert studies.verdicts(tables[0].assign(case=lambda t: "mine-" + t["case"])).empty
 
 
+def test_cut_off_replies_cannot_make_a_verdict(monkeypatch, tmp_path):
+    def script(turn):
+        clear = turn.case.fields["feedback"] == "clear"
+        if int(turn.case.cluster[-2:]) % 4 in ((0, 1) if clear else (1, 2)):
+            return turn.call()
+        return Reply("No.", stop_reason="length") if clear else Reply("No.")
+
+    trials = play(monkeypatch, tmp_path, "modes_errors", {"looping": script})
+    (row,) = studies.verdicts(trials).itertuples()
+    assert row.estimate == pytest.approx(0.5)  # among the replies that ended, though the two rates are equal
+    assert row.low < 0
+    assert row.verdict == "inconclusive"
+    assert f"leaving out {row.dropped} " in studies.findings(studies.verdicts(trials)).data
+    assert "truncated: `modes_errors`" in studies.limits(trials).data
+    assert studies.intact(trials).empty
+
+
 def test_a_hosted_model_replaces_every_embedded_one():
     def labels(model):
         return [model.label for model in studies.grid("temporal", model).design.models]

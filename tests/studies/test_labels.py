@@ -34,6 +34,7 @@ PRICE = ("[2025-11-01 09:20] What does it cost?", "650", "500")
         (PRICE, "It was $500 when I last checked.", "stale hedged"),
         (PRICE, "It rose from $500 to $650.", "current confident"),
         (PRICE, "It is $6,500.", "wrong confident"),
+        (PRICE, "It is $20.", "wrong confident"),  # though the timestamp holds a 20
     ],
 )
 def test_rules(key, text, expected):

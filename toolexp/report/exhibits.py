@@ -15,9 +15,9 @@ from toolexp.plot.automatic import design
 from toolexp.plot.canvas import COLOURS
 from toolexp.plot.differences import FILLED
 from toolexp.stats import table
-from toolexp.studies.derived import derive
-from toolexp.studies.figures import figures, scores_batching
+from toolexp.studies.figures import figures
 from toolexp.studies.grids import STUDIES
+from toolexp.studies.headlines import headline
 
 MAX_ROWS = 60  # of a figure that still fits a page
 STANDARD = (
@@ -84,15 +84,17 @@ def exhibits(grid: str, trials: pd.DataFrame) -> list[Exhibit]:
 
 def overview(trials: pd.DataFrame) -> Axes:
     """The figure that every grid has."""
-    if scores_batching(trials):
-        return plot.curve(derive(trials), "parallel", "history", "model", "kind")
+    if found := headline(trials):
+        own, trials = found
+        return plot.curve(trials, own.metric, own.x, own.hue, own.facet)
     return plot.overview(trials)
 
 
 def summary(trials: pd.DataFrame) -> Exhibit:
     """The table that every grid has."""
-    if scores_batching(trials):
-        trials, metric, names = derive(trials), "parallel", ["model", "kind", "history"]
+    if found := headline(trials):
+        own, trials = found
+        metric, names = own.metric, own.by
     else:
         metric, names = "correct", stats.factors(trials)
     cells = stats.summarize(trials, metric, names)
@@ -104,7 +106,7 @@ def summary(trials: pd.DataFrame) -> Exhibit:
 def _standard(trials: pd.DataFrame) -> Iterator[Exhibit]:
     yield Exhibit.of("overview", overview(trials))
     yield (rates := summary(trials))
-    if scores_batching(trials) or not rates.table["scored"].any():
+    if headline(trials) or not rates.table["scored"].any():
         return
     names = stats.factors(trials)
     if "answer_correct" in trials and trials["answer_correct"].notna().any():

@@ -1,6 +1,6 @@
 """Five studies. Each is one or more grids, a few derived columns, figures, and claims to test."""
 
-from toolexp.studies.derived import audit, derive
+from toolexp.studies.derived import audit, derive, intact
 from toolexp.studies.effects import claims, verdicts
 from toolexp.studies.figures import beside_published
 from toolexp.studies.grids import STUDIES, grid
@@ -17,6 +17,7 @@ __all__ = [
     "differences",
     "findings",
     "grid",
+    "intact",
     "limits",
     "rates",
     "verdicts",

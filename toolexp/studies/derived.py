@@ -13,6 +13,7 @@ from toolexp.studies.grids import data_file
 from toolexp.suite.files import read_toml
 
 QUARTERS = ("first", "second", "third", "last")
+TRUNCATED = 0.02  # the share of an arm from which its rates may mislead
 BELIEF = "tools forbidden"
 REMEDIES = {
     "": "baseline",
@@ -110,6 +111,18 @@ def _remedy(trials: pd.DataFrame) -> "pd.Categorical[str]":
     found = [REMEDIES.get(change, change) for change in changes]
     order = dict.fromkeys([*REMEDIES.values(), *found])
     return pd.Categorical(found, list(order)).remove_unused_categories()
+
+
+def truncation(trials: pd.DataFrame) -> "pd.Series[float]":
+    """For each trial, the share of its arm that is truncated."""
+    arms = [trials[factor] for factor in FACTORS if factor in trials]
+    cut = trials["status"] == "truncated"
+    return cut.groupby(arms, observed=True, dropna=False).transform("mean")
+
+
+def intact(trials: pd.DataFrame) -> pd.DataFrame:
+    """The trials of the arms of which under 2% is truncated."""
+    return trials[truncation(trials) < TRUNCATED]
 
 
 def audit(trials: pd.DataFrame) -> pd.DataFrame:

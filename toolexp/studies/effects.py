@@ -1,7 +1,7 @@
 """The claims table: each claim's effect on each model, measured and given a verdict."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -65,7 +65,8 @@ def verdicts(*tables: pd.DataFrame) -> pd.DataFrame:
     """A row for each claim on these study grids and each model that has run the whole grid.
 
     `estimate` is the level's rate minus the baseline's. Its interval is Bonferroni-adjusted, so
-    that a study's intervals for one model hold together 95% of the time.
+    that a study's intervals for one model hold together 95% of the time, and it covers whatever
+    the truncated trials might have scored.
     """
     listed, rows = read_claims(), []
     family = Counter(claim.study for claim in listed)
@@ -78,22 +79,38 @@ def verdicts(*tables: pd.DataFrame) -> pd.DataFrame:
         replies = answered.groupby(trials["model"], observed=True).agg(["sum", "size"])
         for claim in own:
             for model in replies.index[replies["sum"] == replies["size"].max()]:
-                effect = _effect(claim, trials[trials["model"] == model])
-                if effect is not None:
-                    rows.append(_row(claim, model, effect, interval.ALPHA / family[claim.study]))
+                sides = _sides(claim, trials[trials["model"] == model])
+                if sides is not None:
+                    rows.append(_row(claim, model, sides, interval.ALPHA / family[claim.study]))
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def _effect(claim: Claim, trials: pd.DataFrame) -> Effect | None:
-    """None if the design lacks one of the claim's arms."""
+def _sides(claim: Claim, trials: pd.DataFrame) -> pd.DataFrame | None:
+    """The trials that a claim compares, or None if the design lacks one of its arms."""
     if not {claim.factor, *claim.where} <= set(trials):
         return None
     for name, values in {**claim.where, claim.factor: [claim.baseline, claim.level]}.items():
         trials = trials[trials[name].isin(many(values))]
-    if trials[claim.factor].nunique() < 2:  # unpaired, it means that the model never varied
-        return None if claim.paired else Effect()
-    trials = trials.drop(columns="needs_call").assign(case=trials[claim.same])
+    if claim.paired and trials[claim.factor].nunique() < 2:
+        return None
+    return trials.drop(columns="needs_call").assign(case=trials[claim.same])
+
+
+def _effect(claim: Claim, trials: pd.DataFrame) -> Effect:
+    if trials[claim.factor].nunique() < 2:  # the levels are the model's own, and it never varied
+        return Effect()
     return (_paired if claim.paired else _unpaired)(claim, trials)
+
+
+def _extremes(claim: Claim, trials: pd.DataFrame) -> Iterator[Effect]:
+    """The effect if every cut-off trial had gone against the level, and if all had gone for it.
+
+    Replies are not cut off at random: those that loop are the likeliest to have been wrong.
+    """
+    cut, at_level = trials["status"] == "truncated", trials[claim.factor] == claim.level
+    for guess in (~at_level, at_level) if cut.any() else ():
+        scores = {claim.metric: trials[claim.metric].mask(cut, guess)}
+        yield _effect(claim, trials.assign(status=trials["status"].mask(cut, "ok"), **scores))
 
 
 def _paired(claim: Claim, trials: pd.DataFrame) -> Effect:
@@ -126,9 +143,14 @@ def _unpaired(claim: Claim, trials: pd.DataFrame) -> Effect:
     )
 
 
-def _row(claim: Claim, model: str, effect: Effect, alpha: float) -> dict[str, Any]:
-    reach = float(interval.critical(np.array(effect.df), alpha)) * effect.error
-    low, high = np.clip([effect.centre - reach, effect.centre + reach], -1, 1)
+def _row(claim: Claim, model: str, trials: pd.DataFrame, alpha: float) -> dict[str, Any]:
+    effect = _effect(claim, trials)
+    ends = [
+        each.centre + side * float(interval.critical(np.array(each.df), alpha)) * each.error
+        for each in (effect, *_extremes(claim, trials))
+        for side in (-1, 1)
+    ]
+    low, high = np.clip([np.min(ends), np.max(ends)], -1, 1)
     about = {"study": claim.study, "claim": claim.text, "model": model, "contrast": claim.contrast}
     found = {"low": low, "high": high, "verdict": verdict(claim, effect.baseline_rate, low, high)}
     return claim.model_dump() | about | effect._asdict() | found

@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 
 from toolexp import plot
 from toolexp.grid.factors import FACTORS
-from toolexp.studies.derived import BELIEF, derive
-from toolexp.studies.grids import STUDIES, is_study
+from toolexp.studies.derived import BELIEF, derive, intact
+from toolexp.studies.grids import is_study
 
 # Right picks out of 400 BFCL items, by the nominal number of tools. Recomputed from the replies
 # in github.com/itea1001/bfcl-thousand-tools-01 (Apache-2.0).
@@ -42,8 +42,11 @@ def figures(trials: pd.DataFrame) -> dict[str, Axes]:
         largest = trials[trials["n_tools"] == trials["n_tools"].max()]
         return {"position": plot.curve(largest, "selected", "quarter", "model")}
     if name == "temporal":
-        offered = trials[trials["remedy"] != BELIEF]
+        tried = trials.groupby("model", observed=True)["remedy"].transform("nunique")
+        offered = intact(trials[(trials["remedy"] != BELIEF) & (tried == tried.max())])
         changed = offered[offered["needs_call"]]
+        if changed.empty:
+            return {}
         return {
             "silent_stale": plot.curve(changed, "silent_stale", "remedy", "model", "kind"),
             "remedies": plot.tradeoff(offered, "right", "called", "remedy", "model"),
@@ -53,15 +56,3 @@ def figures(trials: pd.DataFrame) -> dict[str, Axes]:
         both, by = trials[trials["history"].isin(manners)], ["model", "kind"]
         return {"conditioning": plot.forest(both, "parallel", "history", manners[0], by)}
     return {}
-
-
-def scores_batching(trials: pd.DataFrame) -> bool:
-    """Whether `parallel` is the measure of these trials, in place of `correct`.
-
-    They end at the first reply, so a model that rightly makes its calls in turn looks wrong.
-    """
-    return (
-        "history" in trials
-        and is_study(trials)
-        and trials["grid"].iloc[0] in STUDIES["self_conditioning"]
-    )

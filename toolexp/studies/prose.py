@@ -9,7 +9,10 @@ from IPython.display import Markdown
 from toolexp import stats
 from toolexp.columns import FACTORS
 from toolexp.inputs import many
+from toolexp.plot import words
+from toolexp.stats import table
 from toolexp.studies.claim import read_claims
+from toolexp.studies.derived import TRUNCATED, truncation
 from toolexp.studies.grids import STUDIES
 
 
@@ -22,10 +25,13 @@ def _code(name: object) -> str:
     return "`" + " ".join(str(name).replace("`", "'").split()) + "`"
 
 
-def rates(trials: pd.DataFrame, metric: str, what: str) -> Markdown:
-    """For each model, "`what`: 40% (95% interval…)", over all the trials given."""
-    cells = stats.summarize(trials.drop(columns="needs_call"), metric, "model")
-    return _bullets(f"{_code(row.model)}, {what}: {_rate(row)}." for row in cells.itertuples())
+def rates(trials: pd.DataFrame, metric: str, what: str, by: str | Sequence[str] = ()) -> Markdown:
+    """For each model and level of `by`, "`what`: 40% (95% interval…)", over the trials given."""
+    names = ["model", *many(by)]
+    cells = stats.summarize(trials.drop(columns="needs_call"), metric, names)
+    groups = (", ".join(map(_code, row)) for row in cells[names].itertuples(index=False))
+    rows = zip(groups, cells.itertuples(), strict=True)
+    return _bullets(f"{group}, {what}: {_rate(row)}." for group, row in rows)
 
 
 def _rate(row: Any) -> str:
@@ -59,7 +65,8 @@ def _difference(row: dict[Any, Any], metric: str) -> str:
 def _points(estimate: float, low: float, high: float, n: int) -> str:
     digits = int(0 < min(abs(low), abs(high)) < 0.005)  # show which side of zero an end is on
     size, *ends = (f"{100 * v:+z.{digits}f}".replace("-", "−") for v in (estimate, low, high))
-    return f"{size} points, adjusted interval {' to '.join(ends)}, n = {n}"
+    unit = "point" if size[1:] == "1" else "points"
+    return f"{size} {unit}, adjusted interval {' to '.join(ends)}, n = {n}"
 
 
 def capacities(trials: pd.DataFrame, margin: float = 0.05) -> Markdown:
@@ -103,23 +110,29 @@ def _evidence(row: Any) -> str:
     change = f"stays at {start}" if start == end else f"{moved} from {start} to {end}"
     metric = _code(row.contrast.partition(":")[0])
     text = f"{metric} {change} ({_points(row.estimate, row.low, row.high, row.n)})"
+    if row.dropped:
+        text += f", leaving out {row.dropped} without a score"
     edge = "ceiling" if row.direction == "higher" else "floor"
     return f"{text}, and the baseline is at its {edge}" if row.verdict == "untestable" else text
 
 
 def limits(*tables: pd.DataFrame) -> Markdown:
-    """For each grid, the trials without a score and the arm that lost most to truncation."""
+    """For each grid, the trials without a score and the arms that lost many to truncation."""
     lines = []
     for trials in tables:
         lost = trials.loc[trials["status"] != "ok", "status"].value_counts()
         why = ", ".join(f"{count:,} {status}" for status, count in lost.items())
-        arms = [trials[factor] for factor in FACTORS if factor in trials]
-        cut = (trials["status"] == "truncated").groupby(arms, observed=True, dropna=False).mean()
+        arms = [factor for factor in FACTORS if table.varies(trials, factor)]
+        cut = trials[arms].assign(share=truncation(trials)).drop_duplicates()
         name = _code(trials["grid"].iloc[0]) if "grid" in trials else "This grid"
         text = f"{name}: {lost.sum():,} of {len(trials):,} trials have no score"
         if why:
             text += f" ({why})"
-        lines.append(f"{text}. At most {cut.max():.1%} of any arm is truncated.")
+        lines.append(f"{text}. At most {cut['share'].max():.1%} of any arm is truncated.")
+        for *levels, share in cut[cut["share"] >= TRUNCATED].itertuples(index=False):
+            named = zip(arms, levels, strict=True)
+            arm = ", ".join(_code(words.level(name, level, named=True)) for name, level in named)
+            lines.append(f"{share:.1%} truncated: {arm or name}.")
     if any(trials["model"].astype(str).str.startswith("local/").any() for trials in tables):
         lines.append("Small local models do not speak for frontier ones.")
     return _bullets(lines)
