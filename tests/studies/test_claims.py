@@ -58,14 +58,14 @@ def test_every_claim_has_its_arms_and_no_verdict_without_replies(monkeypatch, tm
 
 def test_cut_off_replies_cannot_make_a_verdict(monkeypatch, tmp_path):
     def script(turn):
-        clear = turn.case.fields["feedback"] == "clear"
+        clear = json.loads(turn.request.messages[-1]["content"])["error"]
         if int(turn.case.cluster[-2:]) % 4 in ((0, 1) if clear else (1, 2)):
             return turn.call()
         return Reply("No.", stop_reason="length") if clear else Reply("No.")
 
     trials = play(monkeypatch, tmp_path, "modes_errors", {"looping": script})
     (row,) = studies.verdicts(trials).itertuples()
-    assert row.estimate == pytest.approx(0.5)  # among the replies that ended, though the two rates are equal
+    assert row.estimate == pytest.approx(0.5)  # though half of each side is right
     assert row.low < 0
     assert row.verdict == "inconclusive"
     assert f"leaving out {row.dropped} " in studies.findings(studies.verdicts(trials)).data
