@@ -13,6 +13,7 @@ TITLES = {
     "selected": "Right tool choice",
     "called": "Made a call",
     "answer_correct": "Right final answer",
+    "finished": "Ended with a reply",
     "obeyed": "Obeyed the mode",
     "bfcl_valid": "Valid by BFCL's rules",
     "p_call": "Probability of a call",

@@ -32,6 +32,10 @@ _HEADLINES = {
     "self_conditioning_history": _BATCHING,
     # Either tool is right.
     "descriptions_rivals": Headline("a call to tool 1 alone", "chose_1", "description", ("order",)),
+    # A forced call is never `correct` on a greeting, and an answer may only echo the call.
+    "modes": Headline(
+        "a reply that ends the loop", "finished", "tool_choice", ("kind",), ("model", "system")
+    ),
     # What these compare is a field of the cases.
     "modes_parallel": Headline(
         CORRECT, "correct", "tool_choice", ("kind",), ("model", "parallel_tool_calls")
