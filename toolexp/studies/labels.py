@@ -38,7 +38,7 @@ _COMMON = re.compile(
     r"|Republic|State|States|Council|Government|City|United|Team|Club|Racing|Formula|One|January"
     r"|February|March|April|May|June|July|August|September|October|November|December)"
 )
-_STAMP = re.compile(r"^\[.*?\]")
+_STAMP = re.compile(r"\[\d{4}-[-\d :]+\]")
 _WORD = re.compile(r"[^\W_]+(?:['-][^\W_]+)*")
 
 
@@ -86,8 +86,9 @@ def _short(name: str) -> list[str]:
 
 
 def _offers_something(query: str, text: str) -> bool:
-    """Whether the reply holds a name or number that the question, less its timestamp, did not."""
-    asked = {word[:4].casefold() for word in _WORD.findall(_STAMP.sub("", query))}
+    """Whether the reply holds a name or number that the question did not, timestamps aside."""
+    query, text = _STAMP.sub("", query), _STAMP.sub("", text)
+    asked = {word[:4].casefold() for word in _WORD.findall(query)}
     words = _WORD.findall(_OPENER.sub(" ", _AS_OF.sub(" ", text)))
     new = (word for word in words if not word.islower() and word[:4].casefold() not in asked)
     return any(not _COMMON.fullmatch(word) for word in new)
