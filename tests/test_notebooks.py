@@ -29,8 +29,8 @@ def prose(notebook):
 NOTEBOOKS = {path.name: nbformat.read(path, 4) for path in sorted(KIT.glob("notebooks/*.ipynb"))}
 
 
-@pytest.mark.parametrize("name", [name for name, read in NOTEBOOKS.items() if outputs(read)])
-def test_an_executed_notebook_says_the_same_when_replayed(tmp_path, name):
+@pytest.mark.parametrize("name", NOTEBOOKS)
+def test_a_notebook_says_the_same_when_replayed(tmp_path, name):
     init(tmp_path)
     notebook = nbformat.read(tmp_path / "notebooks" / name, 4)
     notebook.cells.insert(0, nbformat.v4.new_code_cell(NO_MODEL))

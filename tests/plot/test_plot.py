@@ -116,3 +116,15 @@ def test_saves_are_identical_across_processes(trials, tmp_path):
         ax = plot.outcomes(trials)
         for suffix in (".pdf", ".svg", ".png", ".pdf"):
             assert plot.render(ax, suffix) == (tmp_path / f"f{suffix}").read_bytes()
+
+
+def test_panels_leave_no_gap_where_a_facet_has_only_one_kind_of_case():
+    rows = [
+        {"case": f"{kind}{i}", "kind": kind, "needs_call": kind == "need", "correct": i > 0}
+        for kind in ("need", "greeting", "knowledge")
+        for i in range(4)
+    ]
+    trials = pd.DataFrame(rows).assign(model="one")
+    panels = plot.curve(trials, "correct", "model", facet="kind").figure.axes
+    assert [panel.get_visible() for panel in panels] == [True] * 3
+    assert panels[0].get_title("left").endswith("need")

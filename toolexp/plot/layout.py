@@ -31,6 +31,9 @@ class Layout:
             for style, needed in zip(self.looks, levels["needs_call"].fillna(True), strict=True):
                 style |= {} if needed else {"markerfacecolor": "w", "linestyle": "--"}
         (kind, kinds_at), (side, sides) = table.cells(cells, kinds), table.cells(cells, facet)
+        if table.count(cells, kinds + facet) < len(kinds_at) * len(sides):
+            # A gap in the cross would part a row from its labels, so the panels run on instead.
+            (kind, kinds_at), (side, sides) = (table.cells(cells, by) for by in ([], kinds + facet))
         across = len(sides) if facet else len(kinds_at)
         self.columns = ceil(across / ceil(across / 4))  # at most 4, in rows of even length
         stride = ceil(len(sides) / self.columns) * self.columns if facet else 1
