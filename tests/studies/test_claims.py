@@ -1,5 +1,6 @@
 import json
 
+import pandas as pd
 import pytest
 
 import toolexp as tx
@@ -71,6 +72,13 @@ def test_cut_off_replies_cannot_make_a_verdict(monkeypatch, tmp_path):
     assert f"leaving out {row.dropped} " in studies.findings(studies.verdicts(trials)).data
     assert "truncated: `modes_errors`" in studies.limits(trials).data
     assert studies.intact(trials).empty
+
+
+def test_arms_that_differ_only_in_a_setting_are_truncated_apart():
+    statuses = ["truncated", "ok", "ok", "ok"]
+    trials = pd.DataFrame({"model": "one", "max_tokens": [8, 8, 256, 256], "status": statuses})
+    assert studies.intact(trials)["max_tokens"].tolist() == [256, 256]
+    assert studies.limits(trials).data.splitlines()[1:] == ["- 50.0% truncated: `max_tokens = 8`."]
 
 
 def test_a_hosted_model_replaces_every_embedded_one():

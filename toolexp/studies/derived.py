@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from toolexp import columns
 from toolexp.errors import InputError, unknown
 from toolexp.grid.factors import FACTORS
 from toolexp.inputs import many
@@ -115,7 +116,7 @@ def _remedy(trials: pd.DataFrame) -> "pd.Categorical[str]":
 
 def truncation(trials: pd.DataFrame) -> "pd.Series[float]":
     """For each trial, the share of its arm that is truncated."""
-    arms = [trials[factor] for factor in FACTORS if factor in trials]
+    arms = [trials[factor] for factor in columns.FACTORS if factor in trials]
     cut = trials["status"] == "truncated"
     return cut.groupby(arms, observed=True, dropna=False).transform("mean")
 
