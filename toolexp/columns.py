@@ -46,6 +46,14 @@ FACTORS = (
 DESIGN = ("grid", "case", "query", "needs_call", "target", "cluster", "repeat", "shuffle")
 """Which trial a row is. `target` names the expected tools (`A`, `A|B`, `A+B`), else is null."""
 
+UNITS = ("case", "tool")
+
+SETUP = ("unit", "deal", "seed", "max_steps", "factors")
+"""How the grid was set up. These are columns so that they survive a filter, a join and a file.
+
+`factors` names the columns that tell a case's trials apart, joined by commas.
+"""
+
 MEASURES = {
     "status": "str",
     "reason": "str",

@@ -51,7 +51,9 @@ class Design:
         named = {"model", "tool_choice", "description", "n_tools"}.union(*crosses)
         self.columns = [name for name in columns.FACTORS if name in named]
         self.models = list(dict.fromkeys(arm.model for arm in self.arms))
-        self.menus = Menus(self.suite.tools, options.seed, options.shuffles)
+        self.unit = options.unit or "case"
+        self.deal = options.deal or self.unit
+        self.menus = Menus(self.suite.tools, options.seed, options.shuffles, self.deal)
         self.size = options.repeats * sum(
             takes(arm, case) for arm in self.arms for case in self.suite.cases
         )
@@ -61,7 +63,7 @@ class Design:
         self._shown = cache(self._show)
         self._offers = cache(self._make_offer)
         self._drawn: dict[tuple[Any, ...], Offer] = {}
-        self._wants = cache(_wants)
+        self._wants = cache(self._wanted_menus)
 
     def by_menu(self, model: Model) -> Iterator[Iterator[Trial]]:
         """A model's trials, a menu at a time. Menus that begin alike come one after another."""
@@ -128,6 +130,12 @@ class Design:
             self._drawn[key] = self._offers(tools, arm.description)
         return self._drawn[key]
 
+    def _wanted_menus(self, case: Case) -> object:
+        """Cases that want the same tools of the same shuffle get the same menus, drawn once."""
+        if case.calls and case.tools is None:
+            return _targets(case), self.menus.shuffle(case)
+        return case
+
     def _make_offer(self, tools: tuple[Tool, ...], level: str) -> Offer:
         return Offer({tool.name: self._shown(tool, level) for tool in tools})
 
@@ -142,11 +150,6 @@ class Design:
             if len(changed) == 1 and other.model is arm.model:
                 found.append((changed[0], other))
         return found
-
-
-def _wants(case: Case) -> object:
-    """Cases that want the same tools of the catalogue get the same menus, drawn once."""
-    return _targets(case) if case.calls and case.tools is None else case
 
 
 def _targets(case: Case) -> tuple[tuple[str, ...], ...]:

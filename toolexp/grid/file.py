@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from toolexp.columns import UNITS
 from toolexp.errors import InputError, unknown
 from toolexp.grid.arms import levels_of
 from toolexp.grid.design import Design
@@ -42,8 +43,14 @@ def _refuse_strays(table: Mapping[str, Any], path: tuple[str, ...] = ()) -> None
     for key, value in table.items():
         if isinstance(value, Mapping) and len(path) < 2 and key != "where":
             _refuse_strays(value, (*path, key))
-        elif path and key in _TOP_ONLY and isinstance(value, int | float):
+        elif path and _is_setting(key, value):
             raise InputError(f"{key} is under [{'.'.join(path)}]; put it at the top of the file")
+
+
+def _is_setting(key: str, value: Any) -> bool:
+    if key in ("unit", "deal"):
+        return value in UNITS
+    return key in _TOP_ONLY and isinstance(value, int | float)
 
 
 def write(design: Design, base: Path) -> dict[str, Any] | None:

@@ -2,6 +2,8 @@
 
 The catalogue is shuffled, and a menu is the aligned block around its target: indices ranked by
 `(i ^ target).bit_length()`. So each menu holds the smaller ones, and cases share menus.
+
+Each case is dealt to one shuffle: with the other cases of its tool, or on its own.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,10 +19,11 @@ from toolexp.suite.types import Case, Tool
 
 
 class Menus:
-    """The menus of one catalogue under one seed."""
+    """The menus of one catalogue under one seed. `deal` is "case" or "tool"."""
 
-    def __init__(self, catalogue: Mapping[str, Tool], seed: int, shuffles: int) -> None:
+    def __init__(self, catalogue: Mapping[str, Tool], seed: int, shuffles: int, deal: str) -> None:
         self._catalogue, self._seed = catalogue, seed
+        self._shuffles, self._deal = shuffles, deal
         self._homes = shuffled(catalogue, seed, "home")
         self._dealt = {n: i % shuffles for i, n in enumerate(shuffled(catalogue, seed, "deal"))}
         self._indices = cache(self._shuffle)
@@ -28,13 +31,18 @@ class Menus:
 
     def shuffle(self, case: Case) -> int:
         """The shuffle that a case keeps in every arm."""
-        return self._dealt[self._anchor(case)] if self._catalogue else 0
+        if not self._catalogue:
+            return 0
+        if self._deal == "tool":
+            return self._dealt[self._anchor(case)]
+        return int(digest([self._seed, "deal", case.cluster or case.id]), 16) % self._shuffles
 
     def draw(self, case: Case, size: int, distractors: str, wanted: Sequence[str]) -> list[str]:
         """`size` names in shuffled order: the first of `wanted`, then the case's neighbours."""
-        anchor = self._anchor(case)
-        index = self._indices(self._dealt[anchor], distractors)
-        names = list(dict.fromkeys(chain(wanted, self._around(anchor, distractors)[:size])))
+        anchor, shuffle = self._anchor(case), self.shuffle(case)
+        index = self._indices(shuffle, distractors)
+        neighbours = self._around(anchor, shuffle, distractors)[:size]
+        names = list(dict.fromkeys(chain(wanted, neighbours)))
         return sorted(names[:size], key=lambda name: index.get(name, index[anchor]))
 
     def _anchor(self, case: Case) -> str:
@@ -43,13 +51,15 @@ class Menus:
             return case.calls[0].tools[0]
         return self._homes[int(digest([self._seed, case.id]), 16) % len(self._homes)]
 
-    def _rank(self, anchor: str, distractors: str) -> list[str]:
-        index = self._indices(self._dealt[anchor], distractors)
+    def _rank(self, anchor: str, shuffle: int, distractors: str) -> list[str]:
+        index = self._indices(shuffle, distractors)
         return sorted(index, key=lambda name: (index[name] ^ index[anchor]).bit_length())
 
     def _shuffle(self, shuffle: int, distractors: str) -> dict[str, int]:
         if distractors == "similar":
             order = [name for tree in self._trees for name in self._leaves(tree, shuffle)]
+        elif self._deal == "case":
+            order = self._latin_row(shuffle)
         else:
             # Tools dealt to this shuffle sit at their home index, so that over the whole
             # catalogue each position is a target's exactly once.
@@ -57,6 +67,14 @@ class Menus:
             rest = iter(shuffled(away, self._seed, shuffle))
             order = [n if self._dealt[n] == shuffle else next(rest) for n in self._homes]
         return {name: i for i, name in enumerate(order)}
+
+    def _latin_row(self, shuffle: int) -> list[str]:
+        """A row of a random Latin square: no tool repeats a position until it has had them all."""
+        square, row = divmod(shuffle, len(self._homes))
+        first = shuffled(self._homes, self._seed, "square", square) if square else self._homes
+        ring = shuffled(self._homes, self._seed, "ring", square)
+        successor = dict(zip(ring, ring[row:] + ring[:row], strict=True))
+        return [successor[name] for name in first]
 
     @cached_property
     def _trees(self) -> list[Any]:

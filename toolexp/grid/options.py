@@ -7,7 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from toolexp.errors import InputError
+from toolexp.columns import UNITS
+from toolexp.errors import InputError, unknown
 from toolexp.grid.history import Tasks
 from toolexp.grid.retrieval import Retriever
 from toolexp.inputs import number
@@ -15,10 +16,14 @@ from toolexp.llm.model import Model
 from toolexp.suite.suite import Suite
 from toolexp.suite.variants import Variant, read_variants
 
+MIN_TARGETS = 5  # fewer tools say nothing about tools like them
+
 
 @dataclass
 class Options:
     suite: Suite
+    unit: str | None = None  # None: that of the grid's record, or else "case"
+    deal: str | None = None  # what is dealt to the shuffles; None: the unit
     repeats: int = 1
     seed: int = 0
     shuffles: int = 8
@@ -36,6 +41,7 @@ class Options:
             raise InputError("a grid's first argument is a suite, from tx.Suite.load(...)")
         for name, (low, high, whole) in _NUMBERS.items():
             setattr(self, name, number(getattr(self, name), low, high, whole, name))
+        self._check_unit()
         for name, (what, fits) in _TABLES.items():
             table = getattr(self, name)
             if not isinstance(table, Mapping):
@@ -53,6 +59,19 @@ class Options:
         self.variants: dict[str, Mapping[str, Variant]] = dict(self.suite.descriptions)
         for level, variants in own.items():
             self.variants[level] = {**self.variants.get(level, {}), **variants}
+
+    def _check_unit(self) -> None:
+        for name, value in (("unit", self.unit), ("deal", self.deal)):
+            if value not in (None, *UNITS):
+                raise InputError(unknown(name, value, UNITS))
+        if self.unit != "tool":
+            return
+        targets = {case.target for case in self.suite.cases if case.calls}
+        if len(targets) < MIN_TARGETS:
+            raise InputError(
+                f'unit = "tool" needs cases for at least {MIN_TARGETS} tools, and these have '
+                f'{len(targets)}; unit = "case" asks how these very tools do'
+            )
 
     @cached_property
     def tasks(self) -> Tasks:
