@@ -1,9 +1,10 @@
 from . import plot as plot
 from . import studies as studies
+from .audit.baseline import save_baseline as save_baseline
 from .audit.check import check as check
-from .audit.check import save_baseline as save_baseline
 from .audit.draft import draft_cases as draft_cases
 from .audit.holdout import holdout as holdout
+from .audit.sizing import power as power
 from .errors import InputError as InputError
 from .experiment import Grid as Grid
 from .experiment import replay as replay
@@ -21,6 +22,7 @@ from .stats import detectable as detectable
 from .stats import disagreements as disagreements
 from .stats import flips as flips
 from .stats import summarize as summarize
+from .stats import trend as trend
 from .suite.lint import describe_tool as describe_tool
 from .suite.lint import lint as lint
 from .suite.snapshot import snapshot_mcp as snapshot_mcp

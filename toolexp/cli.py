@@ -28,6 +28,7 @@ GridFile = Annotated[Path, typer.Argument(metavar="GRID.toml")]
 Results = Annotated[Path | None, typer.Option(help="Folder of the cache and results.")]
 Offline = Annotated[bool, typer.Option("--offline", help="Use stored replies only.")]
 MaxCost = Annotated[float | None, typer.Option(help="Most dollars to spend; inf lifts the cap.")]
+Rise = Annotated[str | None, typer.Option(help="Most rise from the baseline, as 0.1 or 10%.")]
 ApiBase = Annotated[str | None, typer.Option(help="Address of your own server.")]
 KeyVariable = Annotated[str | None, typer.Option(help="Variable that holds the server's key.")]
 
@@ -84,7 +85,9 @@ def run(
 
     Exits with 1 if any trial is `error` or `missing`.
     """
+    from toolexp import sentences
     from toolexp.paths import results_dir
+    from toolexp.plot import words
     from toolexp.report.exhibits import summary
     from toolexp.report.files import write_results
     from toolexp.run import cluster
@@ -96,9 +99,10 @@ def run(
     with cluster.local(workers) if workers and not offline else nullcontext(scheduler) as client:
         trials = loaded.run(results, offline, client=client)
     folder = results_dir(results) / grid.stem
-    what = found[0].what if (found := headline(trials)) else CORRECT
-    _say(f"Share of trials with {what}, with 95% intervals:")
-    _show(rates := summary(trials).table)
+    rates = summary(trials).table
+    own = found[0] if (found := headline(trials)) else None
+    _say(f"Share of trials with {own.what if own else CORRECT}, {words.scope(rates)}:")
+    _show(sentences.percentages(rates, own.metric if own else "correct"))
     for name in ("reason", "losses"):
         for (model, status, text), rows in _commonest(trials, name):
             _say(f"{rows} {status} trials of {model}: {text}")
@@ -109,20 +113,33 @@ def run(
     if cost := trials.attrs["recorded_cost"]:
         _say(f"This run spent ${trials.attrs['spent']:.4f}; all its replies cost ${cost:.4f}.")
     _say(f"Wrote trials.parquet, summary.csv and figure.png to {os.path.relpath(folder)}")
+    if not own and (said := sentences.findings(trials, "correct")):
+        _say("\n" + "\n".join(said))
     raise typer.Exit(int(trials["status"].isin(["error", "missing"]).any()))
 
 
 def _commonest(trials: "pd.DataFrame", name: str) -> Any:
-    if name not in trials:
-        return ()
     counts = trials.groupby(["model", "status", name]).size().sort_values(ascending=False)
     return counts.groupby(level=[0, 1]).head(3).items()
 
 
 @command
-def plan(grid: GridFile, results: Results = None, max_cost: MaxCost = None) -> None:
+def plan(
+    grid: GridFile,
+    results: Results = None,
+    max_cost: MaxCost = None,
+    difference: Annotated[
+        str | None, typer.Option(help="Also give the cases that find this, as 0.1 or 10%.")
+    ] = None,
+    factor: Annotated[str | None, typer.Option(help="Between whose levels to find it.")] = None,
+) -> None:
     """Show a grid's trials, new requests and cost, without sending anything."""
-    _say(_grid(grid, max_cost).plan(results))
+    if factor and not difference:
+        raise InputError("--factor needs --difference")
+    loaded = _grid(grid, max_cost)
+    _say(loaded.plan(results))
+    if difference:
+        _say(f"\n{tx.power(loaded.settled(results), difference, factor)}")
 
 
 @command
@@ -164,19 +181,33 @@ def check(
     ] = None,
     baseline: Annotated[Path | None, typer.Option(help="Scores to compare with.")] = None,
     save_baseline: Annotated[Path | None, typer.Option(help="Save the scores here.")] = None,
+    max_cost_rise: Rise = None,
+    max_token_rise: Rise = None,
+    markdown: Annotated[Path | None, typer.Option(help="Write the outcome here too.")] = None,
     results: Results = None,
     offline: Offline = False,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Ask hosted models all again.")] = False,
     max_cost: MaxCost = None,
 ) -> None:
-    """For CI: exit with 1 below a threshold, on a significant drop, or on any unscored trial."""
-    if baseline and not baseline.is_file():
-        raise InputError(f"{baseline}: no such baseline; make one with --save-baseline")
-    trials = _grid(grid, max_cost).run(results, offline)
+    """For CI: exit with 1 below a threshold, on a sure drop, or on any unscored trial."""
     first = save_baseline and not baseline and threshold is None
-    outcome = tx.check(trials, metric, 0 if first else threshold, baseline)
+    outcome = tx.check(
+        _grid(grid, max_cost),
+        metric,
+        0 if first else threshold,
+        baseline,
+        max_cost_rise=max_cost_rise,
+        max_token_rise=max_token_rise,
+        results=results,
+        offline=offline,
+        fresh=fresh,
+    )
     _say(outcome)
+    if markdown:
+        markdown.parent.mkdir(parents=True, exist_ok=True)
+        markdown.write_text(outcome.markdown(), encoding="utf-8")
     if save_baseline and outcome:
-        tx.save_baseline(trials, save_baseline)
+        tx.save_baseline(outcome.trials, save_baseline)
         _say(f"Saved the baseline to {save_baseline}")
     raise typer.Exit(0 if outcome else 1)
 

@@ -25,11 +25,10 @@ SAMPLING = (
     "presence_penalty",
 )
 
+MAIN_FACTORS = ("model", "tool_choice", "description", "n_tools")
+
 FACTORS = (
-    "model",
-    "tool_choice",
-    "description",
-    "n_tools",
+    *MAIN_FACTORS,
     "distractors",
     "order",
     "retrieval",
@@ -41,7 +40,7 @@ FACTORS = (
     "strict",
     *SAMPLING,
 )
-"""A table has the first four, and each other one that its grid names."""
+"""A table has the main ones, and each other one that its grid names."""
 
 DESIGN = ("grid", "case", "query", "needs_call", "target", "cluster", "repeat", "shuffle")
 """Which trial a row is. `target` names the expected tools (`A`, `A|B`, `A+B`), else is null."""
@@ -51,7 +50,8 @@ UNITS = ("case", "tool")
 SETUP = ("unit", "deal", "seed", "max_steps", "factors")
 """How the grid was set up. These are columns so that they survive a filter, a join and a file.
 
-`factors` names the columns that tell a case's trials apart, joined by commas.
+`deal` is "own" for a case that brings its menu. `factors` names the columns that tell a case's
+trials apart, joined by commas.
 """
 
 MEASURES = {
@@ -95,3 +95,8 @@ MEASURES = {
     "request": "str",  # equal in two trials exactly when they sent the same requests
 }
 """What happened in a trial, with each column's pandas type."""
+
+
+def field_column(name: str) -> str:
+    """The column of a case's own field: a `unit` such as "kg" becomes `case_unit`."""
+    return f"case_{name}" if name in SETUP else name

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 import tomli_w
 
-from toolexp import background, markup
+from toolexp import background, format_1, markup
 from toolexp.errors import InputError
 from toolexp.grid import file
 from toolexp.grid.design import Design
@@ -30,6 +30,10 @@ from toolexp.suite.suite import Suite
 Given = Iterable[Function] | Mapping[str, Function]
 Run = tuple["Grid", Path, Functions]
 RECENT: deque[Run] = deque(maxlen=512)  # where transcripts are looked for
+_PINNED = (
+    "These cases are dealt by tool, so each tool is seen at one position and the intervals hold "
+    'for these menus only. unit = "case" deals afresh, which sends new requests.'
+)
 
 
 class Grid:
@@ -52,6 +56,7 @@ class Grid:
             raise InputError(f"the name {name!r} cannot be a folder's")
         options = Options(suite, **{key: settings.pop(key) for key in NAMES if key in settings})
         self.name, self.suite, self.design = name, suite, Design(options, settings, also)
+        self._record = name  # whose deal this grid and its copies keep
 
     @classmethod
     def load(cls, path: str | Path) -> "Grid":
@@ -68,7 +73,20 @@ class Grid:
         """
         design = self.design
         options = {key: getattr(design.options, key) for key in ("suite", *NAMES)}
-        return Grid(**{"also": design.also, **options, **design.factors, **changes})
+        copy = Grid(**{"also": design.also, **options, **design.factors, **changes})
+        if copy.name is None:
+            copy._record = self._record
+        return copy
+
+    def settled(self, results: str | Path | None = None) -> "Grid":
+        """This grid as it runs there: if it names no unit, with its record's unit and deal."""
+        options = self.design.options
+        if options.unit or options.deal or not self._record:
+            return self
+        run = provenance.read(results_dir(results) / self._record, self.suite)
+        if run is None or (run["unit"], run["deal"]) == (self.design.unit, self.design.deal):
+            return self
+        return self.replace(name=self.name, unit=run["unit"], deal=run["deal"])
 
     def save(self, path: str | Path) -> None:
         """Write the grid as a file that `load` and `toolexp run` read."""
@@ -80,11 +98,12 @@ class Grid:
 
     def plan(self, results: str | Path | None = None, *, functions: Given = ()) -> Plan:
         """Count the trials, those already cached, and what the rest would cost."""
+        design = self.settled(results).design
         tools = Functions(by_name(functions, self.suite.tool_names))
 
         async def work() -> Plan:
             with closing(Store(results_dir(results), self.name)) as store:
-                return await make_plan(self.design, store, tools)
+                return await make_plan(design, store, tools)
 
         return background.wait(work())
 
@@ -107,18 +126,21 @@ class Grid:
         decides on irreversible ones. `progress` may be a callback that takes (done, total); the
         run stops, losing nothing, if it raises. `notify` takes the messages meant for stderr.
         """
-        design, folder = self.design, results_dir(results)
+        grid, folder = self.settled(results), results_dir(results)
+        design = grid.design
         timeout = number(tool_timeout, 0, name="tool_timeout")
         tools = Functions(by_name(functions, self.suite.tool_names), approve, timeout)
         with closing(Progress(design.size, progress, notify)) as shown:
+            if design.pins_positions:
+                shown.messages.put(_PINNED)
             trials = execute(design, folder, self.name, tools, shown, offline, client)
         run = provenance.describe(design, trials, folder / (self.name or "grid"))
         trials.attrs["run"] = json.dumps(run)  # as text, since pandas copies attrs all the time
         # A replay with gaps must not replace the record of the run that had none.
         if self.name and not (trials["status"] == "missing").any():
-            provenance.save(run, folder / self.name, new_replies=trials.attrs["requests"] > 0)
+            provenance.save(run, folder / self.name, self.suite, trials.attrs["requests"] > 0)
             trials.to_parquet(folder / self.name / "trials.parquet")
-        RECENT.appendleft((self, folder, tools))
+        RECENT.appendleft((grid, folder, tools))
         return trials
 
     def __len__(self) -> int:
@@ -145,9 +167,10 @@ class Grid:
 def recorded_grid(folder: Path) -> Grid | None:
     """The grid that last ran into `results/<name>`, unless it was made of Python objects."""
     path = folder / provenance.FILE
-    table = read_json(path)["grid"]
+    if not (table := read_json(path)["grid"]):
+        return None
     with at(str(path)):
-        return Grid(name=folder.name, **file.read(table, folder)) if table else None
+        return Grid(name=folder.name, **file.read(table, folder)).settled(folder.parent)
 
 
 def replay(folder: str | Path) -> pd.DataFrame:
@@ -157,4 +180,4 @@ def replay(folder: str | Path) -> pd.DataFrame:
         return grid.run(folder.parent, offline=True)
     if not (saved := folder / "trials.parquet").exists():
         raise InputError(f"{folder}: this grid was made in Python, so run it there first")
-    return pd.read_parquet(saved)
+    return format_1.upgrade_trials(pd.read_parquet(saved))

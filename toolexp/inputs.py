@@ -39,3 +39,15 @@ def number(
     span = f"of at least {low:,}" if high == math.inf else f"from {low:,} to {high:,}"
     why = f"{value!r} is not a {kind} {span}"
     raise InputError(f"{name}: {why}" if name else why)
+
+
+def share(value: Any, name: str) -> float:
+    """A share, given as 0.1 or as "10%". A bare 10 is refused, as it could mean either."""
+    text = str(value).strip()
+    try:
+        fraction = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        fraction = math.nan
+    if not (fraction >= 0 and (fraction < 1 or text.endswith("%"))):
+        raise InputError(f"{name}: write {value!r} as a share below 1 or with %, as 0.1 or 10%")
+    return fraction

@@ -1,1 +1,1 @@
-"""Auditing your own tools: held-out cases, drafted cases and a check for CI."""
+"""Auditing your own tools: held-out cases, drafted cases, power and a check for CI."""

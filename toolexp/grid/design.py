@@ -1,14 +1,15 @@
 """A checked grid: its arms, its trials, and the tools that each trial is offered."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from toolexp import columns
 from toolexp.errors import InputError
 from toolexp.grid.arms import cross, levels_of
 from toolexp.grid.factors import Arm
+from toolexp.grid.idle import idle_arms
 from toolexp.grid.menus import Menus
 from toolexp.grid.offer import Offer
 from toolexp.grid.options import Options
@@ -48,12 +49,13 @@ class Design:
             self.also = [levels_of(changes) for changes in also]
         crosses = [self.factors, *(self.factors | changes for changes in self.also)]
         self.arms = cross(crosses, options)
-        named = {"model", "tool_choice", "description", "n_tools"}.union(*crosses)
+        named = set(columns.MAIN_FACTORS).union(*crosses)
         self.columns = [name for name in columns.FACTORS if name in named]
         self.models = list(dict.fromkeys(arm.model for arm in self.arms))
         self.unit = options.unit or "case"
         self.deal = options.deal or self.unit
         self.menus = Menus(self.suite.tools, options.seed, options.shuffles, self.deal)
+        self._sized = any(arm.n_tools is not None for arm in self.arms)
         self.size = options.repeats * sum(
             takes(arm, case) for arm in self.arms for case in self.suite.cases
         )
@@ -100,6 +102,16 @@ class Design:
             for repeat in range(self.options.repeats)
         )
 
+    def draws(self, case: Case) -> bool:
+        """Whether any of a case's menus comes from a shuffle, and is not the case's own."""
+        return case.tools is None or self._sized
+
+    @property
+    def pins_positions(self) -> bool:
+        """Whether the question is about these very tools, but each is in one shuffle only."""
+        shuffled = self.options.shuffles > 1 and any(map(self.draws, self.suite.cases))
+        return shuffled and (self.unit, self.deal) == ("case", "tool")
+
     def offer(self, arm: Arm, case: Case) -> Offer:
         """The whole menu of a trial, before any retrieval."""
         named = tuple(name for mode in arm.tool_choice for name in mode.tools)
@@ -107,6 +119,30 @@ class Design:
         if any(expected.tools[0] not in offer.tools for expected in case.calls):
             raise Failure("unsupported", f"the case needs more tools than n_tools={arm.n_tools}")
         return offer
+
+    def first_offer(self, arm: Arm, case: Case) -> Offer:
+        """The part of the menu that a trial's first request is about."""
+        offer = self.offer(arm, case)
+        if arm.retrieval:
+            offer = arm.retrieval.first(offer, case.query)
+        return offer if arm.output == "none" else offer.only(case.calls[0].tools[:1])
+
+    @cached_property
+    def idle(self) -> dict[Arm, str]:
+        """The arms with a level that changes no request, each with the reason."""
+        return idle_arms(self.arms, self.suite.cases, self._opening)
+
+    def _opening(self, arm: Arm, case: Case) -> Hashable:
+        """The menu of a trial, whether its guard could fire, and its history if that acts."""
+        if not takes(arm, case):
+            return None
+        try:
+            menu = self.first_offer(arm, case).menu.digest
+        except Failure:
+            return object()  # like no other, since it has a reason of its own
+        guarded = arm.guard if arm.guard and arm.guard.search(case.query) else None
+        earlier_turns = sum(message["role"] != "system" for message in case.messages) > 1
+        return menu, guarded, arm.history if arm.history.turns or earlier_turns else None
 
     def _draw(self, arm: Arm, case: Case, named: tuple[str, ...]) -> Offer:
         key = (self._wants(case), named, arm.description, arm.n_tools, arm.distractors, arm.order)

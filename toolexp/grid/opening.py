@@ -13,14 +13,13 @@ _ASK_FOR_JSON = "Reply with one JSON object and nothing else. {purpose}\nIts JSO
 def opening(design: Design, trial: Trial, messages: Sequence[Message]) -> tuple[Request, Offer]:
     """The request that follows `messages`, and the tools that it offers."""
     arm, case, repeat = trial
-    offer, mode = design.offer(arm, case), trial.mode(0)
+    if reason := design.idle.get(arm):
+        raise Failure("unsupported", reason)
+    offer, mode = design.first_offer(arm, case), trial.mode(0)
     system, settings = arm.system, arm.settings
     if repeat and "seed" in settings:  # or a server that honours it would return copies
         settings = {**settings, "seed": settings["seed"] + repeat}
-    if arm.retrieval:
-        offer = arm.retrieval.first(offer, case.query)
     if arm.output != "none":
-        offer = offer.only(case.calls[0].tools[:1])
         mode = Mode("named", tuple(offer.tools))
     shown = offer
     if arm.output in ("response_format", "prompt"):

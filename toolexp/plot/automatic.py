@@ -10,17 +10,18 @@ from toolexp.plot import words
 from toolexp.plot.axes import MAX_LEVELS
 from toolexp.plot.canvas import COLOURS
 from toolexp.plot.curves import curve
-from toolexp.stats import factors, table
+from toolexp.stats import declared, table
+from toolexp.stats.table import Names
 
 MAX_FACETS = 8
 
 
-def overview(trials: pd.DataFrame, metric: str = "correct") -> Axes:
+def overview(trials: pd.DataFrame, metric: str = "correct", *, factors: Names = None) -> Axes:
     """A `curve` whose x, colour and facets come from the factors that vary.
 
     Factors that do not fit are pooled, and the figure says so.
     """
-    trials, names = design(trials, metric)
+    trials, names = design(declared.declare(trials, factors))
     if not names:
         return curve(trials if "model" in trials else trials.assign(model="all"), metric, "model")
     size = {name: table.count(trials, [name]) for name in names}
@@ -40,13 +41,13 @@ def overview(trials: pd.DataFrame, metric: str = "correct") -> Axes:
     return curve(trials, metric, x, hue, facet)
 
 
-def design(trials: pd.DataFrame, metric: str = "correct") -> tuple[pd.DataFrame, list[str]]:
+def design(trials: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """The table and the columns that tell its arms apart.
 
     In a grid that is far from a full cross, such as one that varies one factor at a time, a new
     `arm` column stands for every factor but the model, and names what differs from the baseline.
     """
-    names = factors(trials, metric=metric)
+    names = declared.factors(trials)
     others = [name for name in names if name != "model"]
     if table.count(trials, others) > 0.8 * prod(table.count(trials, [name]) for name in others):
         return trials, names

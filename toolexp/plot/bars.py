@@ -12,6 +12,7 @@ from toolexp.plot import words
 from toolexp.plot.axes import Rows, kind_first, row_labels, scale
 from toolexp.plot.canvas import Canvas
 from toolexp.stats import table
+from toolexp.stats.declared import declare
 from toolexp.stats.table import Names
 
 FILLS = {
@@ -30,8 +31,11 @@ FILLS = {
 HATCHES = {"error": "xxxx", "overflow": "////", "truncated": "\\\\\\\\", "unsupported": "...."}
 
 
-def outcomes(trials: pd.DataFrame, by: Names = None, ax: Axes | None = None) -> Axes:
+def outcomes(
+    trials: pd.DataFrame, by: Names = None, ax: Axes | None = None, *, factors: Names = None
+) -> Axes:
     """How the planned trials of each cell of `by` ended, with the unscored ones hatched."""
+    trials = declare(trials, factors)
     names = kind_first(trials, stats.factors(trials) if by is None else by)
     parts = stats.breakdown(trials, names)
     cell, levels = table.cells(parts, names)
@@ -49,7 +53,8 @@ def outcomes(trials: pd.DataFrame, by: Names = None, ax: Axes | None = None) -> 
             bars[f"{label} (unscored)" if name in HATCHES else label] = bar[0]
             left[at] += part["share"]
         unscored = parts["outcome"].isin([*table.statuses(trials).cat.categories, "no_value"])
-        right = _share_correct(trials, names).where((~unscored).groupby(cell).any())
+        correct = _share_correct(trials, names)
+        right = correct[["low", "high"]].where((~unscored).groupby(cell).any())
         halo = [withStroke(linewidth=2, foreground="w")]
         ax.hlines(rows.y, right["low"], right["high"], "#222222", lw=0.8, path_effects=halo)
         scale(ax.xaxis, "rate")
@@ -57,7 +62,9 @@ def outcomes(trials: pd.DataFrame, by: Names = None, ax: Axes | None = None) -> 
         planned = parts["planned"].groupby(cell).first()
         rows.draw(ax, [f"n = {count:,}" for count in planned])
         canvas.legend(list(bars.values()), list(bars))
-        note = "Shares of n planned trials, with 95% Agresti–Coull intervals on those correct."
+        scope = " and ".join(correct["holds_for"].unique())
+        note = "Shares of n planned trials, with 95% Agresti–Coull intervals on those correct, "
+        note += f"for {scope}."
         note += words.pooled(trials, names)
         subject = words.subject("Outcomes", names) + f" ({words.span(planned)})"
         ends = right[["low", "high"]].iloc[cell].set_index(parts.index)
@@ -68,4 +75,4 @@ def outcomes(trials: pd.DataFrame, by: Names = None, ax: Axes | None = None) -> 
 def _share_correct(trials: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     """The interval of the first bar's share, which is of all the planned trials."""
     right = trials["outcome"].isin(["correct"]) & (table.statuses(trials) == "ok").to_numpy()
-    return stats.summarize(trials.assign(status="ok", right=right), "right", names)[["low", "high"]]
+    return stats.summarize(trials.assign(status="ok", right=right), "right", names)

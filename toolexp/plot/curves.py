@@ -12,7 +12,9 @@ from toolexp.plot import words
 from toolexp.plot.axes import MAX_LEVELS, scale
 from toolexp.plot.canvas import GREY, wrap
 from toolexp.plot.layout import Layout
+from toolexp.plot.trends import draw_trends
 from toolexp.stats import summarize, table
+from toolexp.stats.declared import declare
 from toolexp.stats.table import Array, Names
 
 
@@ -25,12 +27,17 @@ def curve(
     ax: Axes | None = None,
     chance: bool = False,
     cluster: str | None = None,
+    *,
+    trend: bool = False,
+    factors: Names = None,
 ) -> Axes:
     """`metric` against `x`, with 95% intervals: lines if `x` is a number, otherwise dots.
 
     Call and no-call cases get a panel each (in a given `ax`, a series each). With several panels
-    the first Axes is returned; `ax.figure.axes` has them all. `chance` draws one over `n_tools`.
+    the first Axes is returned; `ax.figure.axes` has them all. `chance` draws one over `n_tools`,
+    and `trend` each series' slope.
     """
+    trials = declare(trials, factors)
     hues, facets = table.listed(hue), table.listed(facet)
     shown = list(dict.fromkeys([x, *hues, *facets]))
     cells, kind = summarize(trials, metric, shown, cluster), table.scores(trials, metric)[1]
@@ -62,6 +69,7 @@ def curve(
             needs = cells.get("needs_call", pd.Series(True, cells.index)).fillna(True)
             for number in np.unique(layout.panel[needs.to_numpy(bool)]):
                 _chance(axes[number], places)
+        slopes = draw_trends(axes, layout, trials, cells, metric, shown, cluster) if trend else ""
         if kind != "rate":
             _from_zero(axes[0], cells, sideways)
         names = (words.title(x), words.title(metric))
@@ -70,7 +78,7 @@ def curve(
             _label_lines(axes[0], cells, layout)
         else:
             layout.key(canvas)
-        note = words.note(trials, cells, kind, shown)
+        note = words.note(trials, cells, kind, shown) + slopes
         if cells["estimate"].isna().any():
             note += " × marks a cell with no score."
         subject = words.subject(words.title(metric), shown)

@@ -14,9 +14,11 @@ from toolexp.plot import words
 from toolexp.plot.axes import Rows, row_labels, scale
 from toolexp.plot.canvas import GREY, Canvas, look, wrap
 from toolexp.stats import table
+from toolexp.stats.contrast import MIXED
+from toolexp.stats.declared import declare
 from toolexp.stats.table import Names
 
-FILLED = " Filled: p < 0.05."
+FILLED = " Filled: p < 0.05, whatever any unscored trials would score."
 
 
 def forest(
@@ -27,11 +29,14 @@ def forest(
     by: Names = None,
     ax: Axes | None = None,
     cluster: str | None = None,
+    *,
+    factors: Names = None,
 ) -> Axes:
-    """`compare`'s paired differences for one factor or several. Filled dots have `p` < 0.05."""
-    factors, groups = table.listed(factor), table.grouping(trials, by)
+    """`compare`'s paired differences for one factor or several. Filled dots are sure ones."""
+    trials = declare(trials, factors)
+    compared, groups = table.listed(factor), table.grouping(trials, by)
     parts = []
-    for name in factors:
+    for name in compared:
         within = [other for other in groups if other != name]
         part = stats.compare(trials, metric, name, baseline, within, cluster)
         part = part.rename(columns={name: "level"})
@@ -40,7 +45,7 @@ def forest(
         parts.append(part.assign(factor=name))
     cells = pd.concat(parts, ignore_index=True)
     if cells.empty:
-        raise InputError(f"no group holds two levels of {', '.join(factors)}")
+        raise InputError(f"no group holds two levels of {', '.join(compared)}")
     front = [name for name in groups if name in cells] + ["factor", "level"]
     cells = cells[front + [name for name in cells if name not in front]]
     order = np.argsort(table.optional(cells, "needs_call"), kind="stable")
@@ -55,7 +60,7 @@ def forest(
     rows = Rows(list(map(str, labels)), sections)
     canvas = Canvas(ax, rows.height)
     with canvas.panels() as [ax]:
-        style, sure = look(0), (cells["p"] < 0.05).to_numpy()
+        style, sure = look(0), (cells["verdict"] != "unsettled").to_numpy()
         ax.axvline(0, color=GREY, linewidth=0.7)
         ax.hlines(rows.y, cells["low"], cells["high"], style["color"], linewidth=1.2)
         for chosen, face in ((sure, style["color"]), (~sure, "w")):
@@ -67,14 +72,15 @@ def forest(
         ax.set_xlabel(f"{words.title(metric)}: difference{unit}")
         rows.draw(ax, [_difference(row, rate) for row in cells.itertuples()])
         note = (
-            f"Paired by case and other factors. 95% {'Bonett–Price' if rate else 't'} intervals on "
-            f"n independent cases or clusters, widened to match Holm's test.{FILLED}"
+            f"Paired by case and other factors. 95% {'Bonett–Price' if rate else 't'} intervals "
+            f"{words.scope(cells)}, widened to match Holm's test. {words.UNITS}{FILLED}"
         )
+        if cells["note"].str.contains(MIXED).any():
+            note += " Some rows mix versions of a model."
         if dropped := cells["dropped"].sum():
             note += f" Incomplete pairs dropped: {dropped:,}."
-        subject = words.subject(f"{words.title(metric)}: paired differences", factors)
-        caption = words.caption(trials, f"{subject}; {words.sizes(cells)}", note)
-        return canvas.finish(cells, note, caption)
+        subject = words.subject(f"{words.title(metric)}: paired differences", compared)
+        return canvas.finish(cells, note, words.caption(trials, subject, note))
 
 
 def _signed(value: float, style: str) -> str:

@@ -15,6 +15,7 @@ from toolexp.plot import words
 from toolexp.plot.axes import Rows, kind_first, row_labels
 from toolexp.plot.canvas import FAINT, INK, Canvas, wrap
 from toolexp.stats import table
+from toolexp.stats.declared import declare
 from toolexp.stats.table import Names
 from toolexp.stats.tallies import NO_TOOL
 
@@ -26,8 +27,11 @@ def heatmap(
     y: Names,
     ax: Axes | None = None,
     cluster: str | None = None,
+    *,
+    factors: Names = None,
 ) -> Axes:
     """`metric` for each pair of levels of `x` and `y`, written out with its 95% interval."""
+    trials = declare(trials, factors)
     down = [name for name in kind_first(trials, y) if name != x]
     cells = stats.summarize(trials, metric, [*down, x], cluster)
     kind = table.scores(trials, metric)[1]

@@ -7,6 +7,7 @@ from toolexp.plot import words
 from toolexp.plot.axes import scale
 from toolexp.plot.layout import Layout
 from toolexp.stats import summarize, table
+from toolexp.stats.declared import declare
 from toolexp.stats.table import Names
 
 
@@ -18,12 +19,15 @@ def tradeoff(
     facet: Names = None,
     ax: Axes | None = None,
     cluster: str | None = None,
+    *,
+    factors: Names = None,
 ) -> Axes:
     """`benefit` against `cost`: a point with both 95% intervals for each level of `hue`.
 
     With `cost="called"` and both kinds of case, the benefit is that on the cases that need a call,
     and the cost is the rate of needless calls on the others.
     """
+    trials = declare(trials, factors)
     hues, facets = table.listed(hue), table.listed(facet)
     shown, xlabel = list(dict.fromkeys(hues + facets)), words.title(cost)
     gains, costs = (summarize(trials, name, shown, cluster) for name in (benefit, cost))

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from toolexp.columns import FACTORS, STATUSES
-from toolexp.stats import table
+from toolexp.columns import STATUSES
+from toolexp.stats import declared, table
 
 TITLES = {
     "correct": "Correct",
@@ -28,6 +28,7 @@ TITLES = {
     "chose_1": "Chose tool 1",
 }
 METHODS = {"rate": "Agresti–Coull", "count": "t", "number": "t"}
+UNITS = "n counts independent cases, clusters or tools."
 
 
 def title(name: str) -> str:
@@ -62,24 +63,34 @@ def span(counts: "pd.Series[Any]") -> str:
     return f"n = {seen.min():,}" + (f"–{seen.max():,}" if seen.max() > seen.min() else "")
 
 
-def sizes(cells: pd.DataFrame) -> str:
-    """The n of a table's cells, for call and no-call cases apart."""
-    if "needs_call" not in cells:
-        return span(cells["n"])
-    kinds = cells.groupby("needs_call", sort=False, dropna=False)["n"]
-    return ", ".join(f"{span(n)} ({level('needs_call', kind).lower()})" for kind, n in kinds)
+def scope(cells: pd.DataFrame) -> str:
+    """What the intervals speak of, and on how many units: "for these tools (n = 40)"."""
+    keys = [name for name in ("needs_call", "holds_for") if name in cells]
+    measured = cells[cells["n"] > 0] if cells["n"].any() else cells
+    parts = []
+    for _, part in measured.groupby(keys, sort=False, dropna=False):
+        first = part.iloc[0]
+        kind = f"{level('needs_call', first['needs_call']).lower()}, " if len(keys) > 1 else ""
+        parts.append(f"for {first['holds_for']} ({kind}{span(part['n'])})")
+    return " and ".join(parts)
+
+
+def points(*changes: float) -> list[str]:
+    """Changes in a rate as signed points, with a decimal if one would otherwise read as zero."""
+    digits = int(any(0 < abs(change) < 0.005 for change in changes[1:]))
+    return [f"{100 * change:+z.{digits}f}".replace("-", "−") for change in changes]
 
 
 def pooled(trials: pd.DataFrame, shown: Sequence[str]) -> str:
     """Name the factors that a figure averages over."""
-    cells, varied = table.count(trials, shown), [n for n in FACTORS if table.varies(trials, n)]
+    cells, varied = table.count(trials, shown), declared.factors(trials)
     hidden = [name for name in varied if table.count(trials, [*shown, name]) > cells]
     return f" Pooled over {', '.join(hidden)}." if hidden else ""
 
 
 def note(trials: pd.DataFrame, cells: pd.DataFrame, kind: table.Kind, shown: Sequence[str]) -> str:
     """The method behind a summary, and everything that its reader must not miss."""
-    text = f"95% {METHODS[kind]} intervals. Independent cases or clusters: {sizes(cells)}."
+    text = f"95% {METHODS[kind]} intervals {scope(cells)}. {UNITS}"
     text += pooled(trials, shown)
     if "unbalanced" in cells:
         text += " The cells average over different settings, so they are not like for like."

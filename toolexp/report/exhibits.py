@@ -141,8 +141,9 @@ def _tool_count(trials: pd.DataFrame, names: list[str], models: list[str]) -> It
     if len(ranges := stats.capacity(calls, "selected")):
         note = (
             "Up to `within` tools, the paired drop in the right tool choice from the `smallest` "
-            "size is surely at most 5 points; at `beyond`, it is surely more. 95% Bonett–Price "
-            f"intervals. Independent cases or clusters: {words.sizes(ranges)}."
+            "size is surely at most 5 points; at `beyond`, it is surely more, whatever any "
+            f"unscored trials would score. 95% Bonett–Price intervals {words.scope(ranges)}. "
+            f"{words.UNITS}"
         )
         yield Exhibit("capacity", ranges, words.caption(calls, "Tool capacity", note))
 

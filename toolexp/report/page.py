@@ -10,7 +10,7 @@ from toolexp.report.exhibits import Exhibit
 from toolexp.report.tables import printed
 
 OPEN_ROWS, MAX_ROWS = 16, 120
-CLAIMS = ["claim", "model", "verdict", "estimate", "low", "high", "n"]
+CLAIMS = ["claim", "model", "verdict", "estimate", "low", "high", "n", "holds_for"]
 HEAD = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">

@@ -95,12 +95,14 @@ def _one_type_each(table: pd.DataFrame) -> pd.DataFrame:
 
 def _markdown(table: pd.DataFrame) -> bytes:
     rows, numeric = printed(table)
-    rows = [[_escape_markdown(cell) for cell in row] for row in rows]
+    rows = [[escape_markdown(cell) for cell in row] for row in rows]
     rows.insert(1, ["--:" if right else ":--" for right in numeric])
     return "".join(f"| {' | '.join(row)} |\n" for row in rows).encode()
 
 
-def _escape_markdown(text: str) -> str:
+def escape_markdown(text: str) -> str:
+    """`text` as Markdown that shows it as it is, on one line."""
+    text = " ".join(text.split())
     escaped = re.sub(r"[\\`*_\[\]|$~&]", r"\\\g<0>", text)
     return escaped.replace("<", "&lt;").replace(">", "&gt;")
 

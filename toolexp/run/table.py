@@ -20,7 +20,6 @@ _ARROW = {
 }
 _PANDAS = {arrow: pd.api.types.pandas_dtype(name) for name, arrow in _ARROW.items()}
 _SCHEMA = pa.schema([(name, _ARROW[kind]) for name, kind in columns.MEASURES.items()])
-_WHERE_USED = ("answer_correct", "bfcl_valid", "retrieved", "reasoning", "p_call", "losses")
 _CHUNK = 10_000  # rows held as Python objects
 
 
@@ -57,16 +56,14 @@ class Table:
         # A column at a time, so that a large table is never held twice.
         held, self._chunks = pa.Table.from_batches(self._chunks).columns[::-1], []
         measures = pa.table({name: held.pop().take(order) for name in _SCHEMA.names})
-        unused = [name for name in _WHERE_USED if measures[name].null_count == len(measures)]
-        if "guard" not in self._design.columns:
-            unused += ["guard_fired", "guard_tokens", "guard_cost"]
         cases, fields = self._case_columns()
         parts = [
             cases[["case", "needs_call"]].take(case),
             self._factor_columns().take(arm).assign(repeat=repeat),
             cases[["shuffle", "query", "target"]].take(case),
-            measures.drop_columns(unused).to_pandas(types_mapper=_PANDAS.get),
+            measures.to_pandas(types_mapper=_PANDAS.get),
             fields.take(case),
+            self._setup_columns().take(case),
         ]
         trials = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
         return trials.assign(grid=self._name) if self._name else trials
@@ -81,10 +78,25 @@ class Table:
             "target": pd.array([case.target for case in cases], dtype="str"),
         }
         names = dict.fromkeys(name for case in cases for name in case.fields)
-        fields = {name: _column([case.fields.get(name) for case in cases]) for name in names}
+        fields = {
+            columns.field_column(name): _column([case.fields.get(name) for case in cases])
+            for name in names
+        }
         if any(case.cluster for case in cases):
             fields["cluster"] = _column([case.cluster for case in cases])
         return pd.DataFrame(fixed), pd.DataFrame(fields, index=range(len(cases)))
+
+    def _setup_columns(self) -> pd.DataFrame:
+        design = self._design
+        deals = [design.deal if design.draws(case) else "own" for case in design.suite.cases]
+        setup = {
+            "unit": design.unit,
+            "deal": deals,
+            "seed": design.options.seed,
+            "max_steps": design.options.max_steps,
+            "factors": ",".join([*design.columns, "seed", "max_steps"]),
+        }
+        return pd.DataFrame(setup).astype(dict.fromkeys(["unit", "deal", "factors"], "category"))
 
     def _factor_columns(self) -> pd.DataFrame:
         design, factors = self._design, dict[str, Any]()

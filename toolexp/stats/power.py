@@ -1,14 +1,108 @@
-"""What a paired comparison can and cannot tell: detectable drops, cases needed, tool capacity."""
+"""What a paired comparison can find: its power, the drop it detects and the cases it needs."""
+
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtri, ndtr
 
-from toolexp.stats import interval, table
-from toolexp.stats.defaults import with_defaults
-from toolexp.stats.paired import Contrasts, contrasts
+from toolexp.inputs import number
+from toolexp.stats import interval
+from toolexp.stats.contrast import Direction
+from toolexp.stats.paired import differences, shown
+from toolexp.stats.pairing import Arms
 from toolexp.stats.table import Array, Names
+from toolexp.stats.units import MIN_SHUFFLES
+from toolexp.stats.variance import blended_df
 
-Z_POWER = 0.8416212335729143  # 80% power
+POWER = 0.8
+MOST_UNITS = 10**7
+_QUANTILES = (np.arange(20) + 0.5) / 20
+
+
+@dataclass(frozen=True)
+class Noise:
+    """All that the power of a comparison depends on, besides its size and the difference."""
+
+    rate: bool
+    variance: float  # of one unit's difference; for a rate, less what the change itself brings
+    tail: float  # the chance of a false finding on the side that is sought
+    cases: float = 1  # in a unit
+    pairs: float = 1  # the independent pairs that a unit is worth
+    shuffles: int = 1
+    menu_variance: float = 0  # of the mean: more cases in the same shuffles do not lessen it
+
+    def power(self, change: Any, units: Any) -> Array:
+        """The chance that `compare` finds `change` with so many units; either may be an array.
+
+        This is the normal approximation of Connor (1987), Sample size for testing differences in
+        proportions for the paired-sample design, with our own interval as the test.
+        """
+        change, units = (np.reshape(a, (-1, 1)) for a in np.broadcast_arrays(change, units))
+        # A change in a rate brings pairs that disagree, which are noise of their own.
+        own = change * (1 - change) / self.pairs if self.rate else 0
+        unit_variance = (self.variance + own) / units
+        variance = unit_variance + self.menu_variance
+        # The shuffles' variance is estimated from few of them, so average over how it may fall.
+        freedom = max(self.shuffles - 1, 1)
+        seen = variance * chdtri(freedom, _QUANTILES) / freedom
+        excess = np.maximum(seen - unit_variance, 0) * (self.shuffles >= MIN_SHUFFLES)
+        df = blended_df(units - 1, unit_variance, excess, np.array(self.shuffles))
+        centre, error = change, np.sqrt(unit_variance + excess)
+        if self.rate:
+            centre, error = self._adjusted(change, units, unit_variance + excess)
+        needed = interval.critical(df, self.tail) * error * change / centre
+        with np.errstate(divide="ignore"):
+            return np.asarray(ndtr((change - needed) / np.sqrt(variance)).mean(axis=1))
+
+    def _adjusted(self, change: Array, units: Array, variance: Array) -> tuple[Array, Array]:
+        columns = {
+            "mean": change,
+            "variance": variance,
+            "units": units,
+            "cases": units * self.cases,
+            "effective_n": units * self.pairs,
+        }
+        flat = {name: np.broadcast_to(a, variance.shape).ravel() for name, a in columns.items()}
+        found = interval.rate_difference(pd.DataFrame(flat))
+        centre, error = (found[name].to_numpy() for name in ("centre", "error"))
+        return centre.reshape(variance.shape), error.reshape(variance.shape)
+
+    def units_needed(self, change: float) -> float:
+        """The fewest units that find `change` four times in five; NaN if no number does."""
+        if not change > 0:
+            return np.nan
+        units = np.unique(np.geomspace(2, MOST_UNITS, 800).round())
+        return _first(units, self.power(change, units))
+
+    def detectable(self, units: int) -> float:
+        """The smallest change that so many units find four times in five; NaN if none is."""
+        error = np.sqrt(self.variance / max(units, 1) + self.menu_variance)
+        changes = np.linspace(0, 1 if self.rate else 30 * error, 1001)[1:]
+        return _first(changes, self.power(changes, units)) if units > 1 else np.nan
+
+
+def _first(options: Array, power: Array) -> float:
+    enough = options[power >= POWER]
+    return float(enough[0]) if len(enough) else np.nan
+
+
+def _noise(row: Any, rate: bool) -> Noise:
+    """The noise in one row of `differences`."""
+    # Chance alone makes shuffles differ, so count only what is beyond its 95th percentile.
+    freedom = max(row.shuffles - 1, 1)
+    by_chance = row.unit_variance * (chdtri(freedom, interval.ALPHA) / freedom - 1)
+    menu_variance = max(row.menu_variance - by_chance, 0)
+    if rate:
+        unit_variance = row.variance - row.menu_variance
+        pairs = max(row.effective_n * (row.variance / unit_variance if unit_variance else 1), row.n)
+        own = abs(row.mean) * (1 - abs(row.mean)) / pairs
+        variance = max(unit_variance - own, 0) * row.n
+    else:
+        pairs, variance = row.n, (row.error**2 - row.menu_variance) * row.n
+    cases, pairs = row.cases / row.n, pairs / row.n
+    return Noise(rate, variance, row.tail, cases, pairs, row.shuffles, menu_variance)
 
 
 def detectable(
@@ -18,20 +112,21 @@ def detectable(
     baseline: object = None,
     by: Names = None,
     cluster: str | None = None,
+    *,
+    factors: Names = None,
+    direction: Direction | None = None,
 ) -> pd.DataFrame:
     """`compare`'s table plus `detectable`: the smallest drop that it finds four times in five.
 
     It is null where even the largest possible drop could go unseen.
     """
-    found = contrasts(trials, metric, factor, baseline, by, cluster)
-    inner = found.inner
-    if found.kind == "rate":
-        drops = np.arange(1, 1001) / 1000
-        smallest = _first(drops, _powered(found, drops, inner[["n"]].to_numpy()))
-    else:
-        t = interval.critical(inner["df"].to_numpy(), inner["alpha"].to_numpy())
-        smallest = (t + Z_POWER) * inner["error"].to_numpy()
-    return found.table.assign(detectable=smallest)
+    arms = Arms(trials, metric, [factor], by, cluster, factors)
+    found = differences(arms, baseline, direction)
+    drops = [
+        _noise(row, arms.kind == "rate").detectable(row.n) if row.n > 1 else np.nan
+        for row in _rows(found)
+    ]
+    return shown(arms, found).assign(detectable=drops)
 
 
 def cases_needed(
@@ -42,71 +137,30 @@ def cases_needed(
     by: Names = None,
     cluster: str | None = None,
     difference: float | None = None,
+    *,
+    factors: Names = None,
+    direction: Direction | None = None,
 ) -> pd.DataFrame:
     """`compare`'s table plus `cases_needed`: how many such cases, in all, find `difference`.
 
-    That is at 80% power, for the observed difference by default. It is null for a difference of 0.
+    That is at 80% power, for the observed difference by default. Where the unit is the tool or a
+    cluster, the new cases are for new ones. It is null for a difference of 0, and where the
+    shuffles disagree so much that only more shuffles would help.
     """
-    found = contrasts(trials, metric, factor, baseline, by, cluster)
-    inner = found.inner if difference is None else found.inner.assign(sought=difference)
-    sought = inner[["difference" if difference is None else "sought"]].abs().to_numpy()
-    units = np.unique(np.geomspace(2, 1e7, 2000).round())
-    needed = _first(units, _powered(found, sought, units)) * inner["cases"] / inner["n"]
-    return found.table.assign(cases_needed=needed.apply(np.ceil).astype("Int64"))
+    arms = Arms(trials, metric, [factor], by, cluster, factors)
+    if difference is not None and arms.kind == "rate":
+        number(abs(difference), 0, 1, name="difference (5 points is 0.05)")
+    found = differences(arms, baseline, direction)
+    needed = []
+    for row in _rows(found):
+        if row.n > 1:
+            noise = _noise(row, arms.kind == "rate")
+            change = abs(row.mean if difference is None else difference)
+            needed.append(np.ceil(noise.units_needed(round(change, 12)) * noise.cases))
+        else:
+            needed.append(np.nan)
+    return shown(arms, found).assign(cases_needed=pd.array(needed, "Int64"))
 
 
-@np.errstate(all="ignore")
-def _powered(found: Contrasts, change: Array, units: Array) -> Array:
-    """Whether `compare` would find `change` with so many units, at the noise seen so far."""
-    seen, n, variance, error, alpha = (
-        found.inner[[name]].to_numpy() for name in ("difference", "n", "variance", "error", "alpha")
-    )
-    df = found.inner[["df"]].to_numpy() * (units - 1) / (n - 1)
-    t = interval.critical(df, alpha)
-    if found.kind != "rate":
-        return np.asarray(change >= (t + Z_POWER) * error * np.sqrt(n / units))
-    # A change in a rate brings disagreements of its own: swap the observed one's for them.
-    noise = np.maximum(variance * n - np.abs(seen) * (1 - np.abs(seen)), 0)
-    variance = (noise + change * (1 - change)) / units
-    shrink, error = interval.padded(change, variance, units, 1)
-    return np.asarray(shrink * (change - Z_POWER * np.sqrt(variance)) >= t * error)
-
-
-def _first(options: Array, enough: Array) -> Array:
-    return np.where(enough.any(axis=1), options[enough.argmax(axis=1)], np.nan)
-
-
-def capacity(
-    trials: pd.DataFrame, metric: str, margin: float = 0.05, by: Names = None
-) -> pd.DataFrame:
-    """How many tools a model copes with, as a range, in each cell of `by`.
-
-    Each size is paired with the `smallest`. Up to `within`, every 95% interval rules out a drop
-    of more than `margin`; `beyond` is the first size that surely drops more, or null if none up
-    to the `largest` does. `by` defaults to the other factors that vary.
-    """
-    trials = with_defaults(trials)
-    trials = trials[table.column(trials, "n_tools").notna()].astype({"n_tools": int})
-    others = [name for name in table.factors(trials, metric=metric) if name != "n_tools"]
-    cell, groups = table.cells(trials, table.grouping(trials, others if by is None else by))
-    rows = {}
-    for number, part in trials.groupby(cell):
-        if not table.varies(part, "n_tools"):
-            continue
-        found = contrasts(part, metric, "n_tools", None, None, None)
-        sizes, inner = found.table["n_tools"], found.inner
-        reach = interval.critical(inner["df"].to_numpy()) * inner["error"]
-        smallest = part["n_tools"].min()
-        within = max([smallest, *sizes[(inner["centre"] - reach >= -margin).cummin()]])
-        beyond = sizes[inner["centre"] + reach < -margin].min()
-        measured = inner["pairs"].any()
-        rows[number] = (
-            smallest,
-            within if measured else None,
-            beyond,
-            sizes.max(),
-            inner["n"].max(),
-        )
-    columns = ["smallest", "within", "beyond", "largest", "n"]
-    ranges = pd.DataFrame(list(rows.values()), list(rows), columns).astype("Int64")
-    return groups.join(ranges, how="inner").reset_index(drop=True)
+def _rows(found: pd.DataFrame) -> list[Any]:
+    return list(found.itertuples())

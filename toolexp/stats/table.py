@@ -1,4 +1,4 @@
-"""Read any table of trials: its scores, its factors and its groups, as integer codes."""
+"""Read any table of trials: its scores, and its levels and groups as integer codes."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from toolexp.columns import DESIGN, FACTORS, MEASURES, STATUSES
+from toolexp.columns import MEASURES, STATUSES
 from toolexp.errors import InputError, unknown
 
 Array = NDArray[Any]
@@ -15,13 +15,6 @@ Names = str | Sequence[str] | None
 Kind = Literal["rate", "count", "number"]
 
 _NUMERIC = ("boolean", "integer", "floating", "mixed-integer-float")
-_OUR_MARKS = {"status", "outcome", "request", "shuffle"}
-# Elsewhere, a `position` or `reasoning` may be a factor, but these are measured in any table.
-_ALWAYS_MEASURED = (
-    *("status", "reason", "outcome", "why", "text", "tools_called", "request", "served"),
-    *("called", "selected", "correct", "answer_correct", "bfcl_valid", "obeyed"),
-    *("cost", "latency", "input_tokens", "output_tokens", "cached_tokens"),
-)
 
 
 def column(trials: pd.DataFrame, name: str) -> "pd.Series[Any]":
@@ -51,29 +44,27 @@ def optional(trials: pd.DataFrame, name: str) -> Array:
     return codes(trials, name) if name in trials else np.zeros(len(trials), np.int64)
 
 
-def combine(first: Array, *others: Array) -> Array:
-    """Number the distinct combinations of several codes from 0, by first appearance."""
-    key = first
-    for other in others:
-        if key.max(initial=0) >= 2**31:
-            key = pd.factorize(key)[0]
-        key = key * (other.max(initial=0) + 1) + other
-    return pd.factorize(key)[0]
-
-
-def firsts(key: Array) -> Array:
-    """The first row of each combination that `combine` numbered."""
-    return np.flatnonzero(np.diff(np.maximum.accumulate(key), prepend=-1))
-
-
-def distinct(cell: Array, values: Array, size: int) -> Array:
-    """How many distinct values each of `size` cells holds."""
-    return np.bincount(cell[firsts(combine(cell, values))], minlength=size)
+def level_code(trials: pd.DataFrame, factor: str, level: object) -> int:
+    """The code of a level that the table holds; a null stands for "not set"."""
+    levels = pd.Series(column(trials, factor).array, codes(trials, factor)).drop_duplicates()
+    if pd.isna([level])[0]:
+        matches = levels.isna()
+    else:
+        # Beside a word such as "default", numbers are held as text, whole ones without a point.
+        text = str(int(level) if isinstance(level, float) and level.is_integer() else level)
+        matches = levels.astype(object).isin([level, text])
+    if not matches.any():
+        raise InputError(unknown(f"level of {factor}", level, map(str, levels)))
+    return int(levels.index[matches][0])
 
 
 def keyed(trials: pd.DataFrame, names: Sequence[str]) -> Array:
-    """Number the distinct combinations of these columns."""
-    return combine(np.zeros(len(trials), np.int64), *(codes(trials, name) for name in names))
+    """Number the distinct combinations of these columns from 0, by first appearance."""
+    if not names:
+        return np.zeros(len(trials), np.int64)
+    keys = pd.DataFrame({i: column(trials, name).array for i, name in enumerate(names)})
+    groups = keys.groupby([keys[i] for i in keys], sort=False, dropna=False, observed=True)
+    return groups.ngroup().to_numpy()
 
 
 def count(trials: pd.DataFrame, names: Sequence[str]) -> int:
@@ -84,7 +75,7 @@ def count(trials: pd.DataFrame, names: Sequence[str]) -> int:
 def cells(trials: pd.DataFrame, by: Sequence[str]) -> tuple[Array, pd.DataFrame]:
     """Each row's cell, and the cells' levels in their natural order."""
     key = keyed(trials, by)
-    levels = trials[list(by)].iloc[firsts(key)]
+    levels = trials[list(by)][~pd.Series(key).duplicated().to_numpy()]
     order = np.lexsort([np.arange(len(levels)), *(codes(levels, name) for name in by[::-1])])
     return order.argsort()[key], levels.iloc[order].reset_index(drop=True)
 
@@ -123,10 +114,6 @@ def statuses(trials: pd.DataFrame) -> "pd.Series[Any]":
 
 def scores(trials: pd.DataFrame, metric: str) -> tuple[Array, Kind]:
     """The metric as floats, NaN where a trial has no score, and what kind of number it is."""
-    if trials.empty:
-        raise InputError("there are no trials in this table; check any filter on it")
-    if column(trials, "case").isna().any():
-        raise InputError("some rows have no `case`; every trial needs one")
     given = column(trials, metric)
     try:
         values = given.to_numpy(float, na_value=np.nan)
@@ -143,48 +130,18 @@ def scores(trials: pd.DataFrame, metric: str) -> tuple[Array, Kind]:
     return values, "rate" if declared != "Int64" and ((seen == 0) | (seen == 1)).all() else "count"
 
 
-def factors(trials: pd.DataFrame, given: Sequence[str] = (), metric: str = "") -> list[str]:
-    """The factors that vary: toolexp's own, those `given`, and any that the table brings.
+def unknown_scores(trials: pd.DataFrame, values: Array) -> Array:
+    """The trials that have no score though they could have had one: a pass or a fail.
 
-    Another column is a factor when it tells a case's trials apart and its levels are dealt over
-    the cases far more evenly than chance, which is never so of something that was measured.
+    Beside a status, a null in an `ok` trial means that the metric does not apply to it.
     """
-    found = [name for name in dict.fromkeys([*FACTORS, *given]) if varies(trials, name)]
-    measured = MEASURES if _OUR_MARKS.issubset(trials.columns) else _ALWAYS_MEASURED
-    taken = {*FACTORS, *DESIGN, *measured, *given, metric} - {"grid"}
-    others = [name for name in trials.columns if name not in taken and _is_flat(trials[name])]
-    case = keyed(trials, ["case"])
-    while others:
-        arm = combine(keyed(trials, found), optional(trials, "repeat"))
-        if (trial := combine(case, arm)).max(initial=-1) + 1 == len(trials):
-            break
-        levels = {name: codes(trials, name) for name in others}
-        others = [name for name in others if combine(trial, levels[name]).max() > trial.max()]
-        uneven = {name: _unevenness(case, arm, combine(arm, levels[name])) for name in others}
-        if not others or min(uneven.values()) > 0.5:
-            break
-        found.append(min(uneven, key=uneven.__getitem__))
-    return found
+    if "status" not in trials:
+        return np.asarray(np.isnan(values))
+    return (statuses(trials) != "ok").to_numpy()
 
 
-def _is_flat(values: "pd.Series[Any]") -> bool:
-    return values.dtype != object or all(map(pd.api.types.is_scalar, values))
-
-
-def _unevenness(case: Array, coarse: Array, fine: Array) -> float:
-    """The chi-squared of cases against arms per added degree of freedom: 0 if crossed, else ~1."""
-
-    def chi_squared(arm: Array) -> float:
-        both = combine(case, arm)
-        margins = np.bincount(case)[case] * np.bincount(arm)[arm]
-        return len(case) * float((np.bincount(both)[both] / margins).sum() - 1)
-
-    freedom = max(case.max(), 1) * (fine.max() - coarse.max())
-    return round(float((chi_squared(fine) - chi_squared(coarse)) / freedom), 9)
-
-
-def beside(levels: pd.DataFrame, results: dict[str, Any]) -> pd.DataFrame:
+def beside(levels: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:
     """Put results beside their levels, and refuse to overwrite a column that names a level."""
     if clash := [name for name in results if name in levels]:
         raise InputError(f"the column {clash[0]!r} has the name of a result; rename it first")
-    return pd.concat([levels, pd.DataFrame(results, levels.index)], axis=1)
+    return pd.concat([levels, results], axis=1)

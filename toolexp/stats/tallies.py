@@ -4,21 +4,23 @@ import numpy as np
 import pandas as pd
 
 from toolexp.columns import OUTCOMES
-from toolexp.stats import table
-from toolexp.stats.defaults import with_defaults
-from toolexp.stats.paired import Arms, level_code
+from toolexp.stats import declared, table
+from toolexp.stats.paired import pairs
+from toolexp.stats.pairing import Arms
 from toolexp.stats.table import Names
 
 NO_TOOL = "(no call)"
 
 
-def breakdown(trials: pd.DataFrame, by: Names = None) -> pd.DataFrame:
+def breakdown(trials: pd.DataFrame, by: Names = None, *, factors: Names = None) -> pd.DataFrame:
     """The `count` and `share` of each outcome among the `planned` trials of each cell of `by`.
 
     An unscored trial has its status in place of an outcome.
     """
-    trials = with_defaults(trials)
-    names = table.grouping(trials, table.factors(trials) if by is None else by)
+    trials = declared.completed(trials)
+    varied = declared.factors(trials, factors)
+    names = table.grouping(trials, varied if by is None else by)
+    trials = declared.distinct(trials, "outcome", [*varied, *names])
     cell, levels = table.cells(trials, names)
     status = table.statuses(trials)
     given = table.column(trials, "outcome").astype(object).fillna("no_value")
@@ -27,14 +29,15 @@ def breakdown(trials: pd.DataFrame, by: Names = None) -> pd.DataFrame:
     both = pd.DataFrame({"cell": cell, "outcome": pd.Categorical(outcome, list(order))})
     counts = both.groupby(["cell", "outcome"], observed=True).size().reset_index(name="count")
     planned = np.bincount(cell)[counts["cell"]]
+    cases = trials["case"].groupby(cell).nunique()
     result = {
         "outcome": counts["outcome"],
         "count": counts["count"],
         "share": counts["count"] / planned,
         "planned": planned,
-        "cases": table.distinct(cell, table.codes(trials, "case"), len(levels))[counts["cell"]],
+        "cases": counts["cell"].map(cases),
     }
-    return table.beside(levels.iloc[counts["cell"]].reset_index(drop=True), result)
+    return table.beside(levels.iloc[counts["cell"]].reset_index(drop=True), pd.DataFrame(result))
 
 
 def choices(trials: pd.DataFrame) -> pd.DataFrame:
@@ -67,30 +70,32 @@ def confusions(trials: pd.DataFrame) -> pd.DataFrame:
 
 
 def disagreements(
-    trials: pd.DataFrame, metric: str, factor: str, a: object, b: object
+    trials: pd.DataFrame, metric: str, factor: str, a: object, b: object, *, factors: Names = None
 ) -> pd.DataFrame:
     """The cases and settings where levels `a` and `b` of `factor` score differently.
 
     The columns `a` and `b` hold each level's mean over repeats; `difference` is `b` minus `a`.
     """
-    trials = with_defaults(trials)
-    arms = Arms(trials, metric, factor, [])
-    pairs, apart = arms.pair(level_code(trials, factor, a), level_code(trials, factor, b))
-    pairs = pairs[(pairs["b"] - pairs["a"]).abs() > 1e-12].reset_index(drop=True)
-    shown = _about(trials) + [name for name in arms.others if name not in apart]
-    levels = trials[shown].iloc[pairs["row_a"]].reset_index(drop=True)
-    result = {"a": pairs["a"], "b": pairs["b"], "difference": pairs["b"] - pairs["a"]}
-    return table.beside(levels, result)
+    arms = Arms(trials, metric, [factor], factors=factors)
+    found, confounded = pairs(arms, *(table.level_code(arms.trials, factor, x) for x in (a, b)))
+    found = found[found["value"].abs() > 1e-12].reset_index(drop=True)
+    shown = _about(trials) + [name for name in arms.others if name not in confounded]
+    levels = arms.trials[shown].iloc[found["row"]].reset_index(drop=True)
+    result = {"a": found["first"], "b": found["first"] + found["value"]}
+    return table.beside(levels, pd.DataFrame(result).assign(difference=found["value"]))
 
 
-def flips(trials: pd.DataFrame, metric: str = "correct") -> pd.DataFrame:
+def flips(trials: pd.DataFrame, metric: str = "correct", *, factors: Names = None) -> pd.DataFrame:
     """The cases and settings whose score changes between repeats, with the `mean` of `repeats`."""
+    trials = declared.completed(trials)
+    names = declared.factors(trials, factors)
+    trials = declared.distinct(trials, metric, names)
     values, _ = table.scores(trials, metric)
-    names = table.factors(trials, metric=metric)
     key = table.keyed(trials, ["case", *names])
     found = pd.Series(values).groupby(key).agg(["min", "max", "mean", "count"])
-    levels = trials[_about(trials) + names].iloc[table.firsts(key)].reset_index(drop=True)
-    out = table.beside(levels, {"mean": found["mean"], "repeats": found["count"]})
+    levels = trials[_about(trials) + names][~pd.Series(key).duplicated().to_numpy()]
+    result = pd.DataFrame({"mean": found["mean"], "repeats": found["count"]})
+    out = table.beside(levels.reset_index(drop=True), result)
     return out[found["max"] > found["min"]].reset_index(drop=True)
 
 

@@ -4,7 +4,7 @@ from toolexp.studies.derived import audit, derive, intact
 from toolexp.studies.effects import claims, verdicts
 from toolexp.studies.figures import beside_published
 from toolexp.studies.grids import STUDIES, grid
-from toolexp.studies.prose import capacities, coverage, differences, findings, limits, rates
+from toolexp.studies.prose import capacities, coverage, differences, findings, limits, rates, slopes
 
 __all__ = [
     "STUDIES",
@@ -20,5 +20,6 @@ __all__ = [
     "intact",
     "limits",
     "rates",
+    "slopes",
     "verdicts",
 ]

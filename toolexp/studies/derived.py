@@ -75,9 +75,10 @@ def _labelled(
     scored = (trials["status"] == "ok") & trials["current"].notna()
     spoke = scored & trials["finished"].fillna(False) & (parts["text"].str.strip() != "")
     distinct = list(dict.fromkeys(s for s, final in zip(said, spoke, strict=True) if final))
+    judges = labels.judged(judged, distinct, judge, **options) if judge else {}
     for kind, rule in (("answer", labels.answer), ("tone", labels.tone)):
         if judge and kind in judged:
-            given = labels.judged(kind, distinct, judge, **options)
+            given = {reply: judges.get((kind, reply)) for reply in distinct}
         else:
             given = {reply: rule(reply) for reply in distinct}
         column = pd.Series(list(map(given.get, said)), trials.index, "str").where(spoke)

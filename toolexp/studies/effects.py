@@ -1,7 +1,7 @@
 """The claims table: each claim's effect on each model, measured and given a verdict."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,27 +12,29 @@ from toolexp.errors import InputError, unknown
 from toolexp.experiment import replay
 from toolexp.inputs import many
 from toolexp.paths import results_dir
-from toolexp.stats import interval, paired, table
+from toolexp.stats import contrast, declared, interval, paired, table, units
+from toolexp.stats.pairing import Arms
+from toolexp.stats.variance import clustered_mean
 from toolexp.studies.claim import Claim, read_claims, verdict
 from toolexp.studies.derived import derive
 from toolexp.studies.grids import STUDIES, Models, grid, is_study
 
 COLUMNS = (
     *("study", "id", "claim", "model", "contrast", "baseline_rate", "estimate", "low", "high"),
-    *("n", "dropped", "direction", "smallest", "verdict"),
+    *("n", "dropped", "direction", "smallest", "verdict", "holds_for"),
 )
 
 
 class Effect(NamedTuple):
-    """A claim's level minus its baseline, with what its interval is made from."""
+    """A claim's level minus its baseline, and an interval that allows for unscored trials."""
 
     baseline_rate: float = np.nan
     estimate: float = np.nan
-    centre: float = np.nan
-    error: float = np.nan
-    df: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
     n: int = 0
     dropped: int = 0
+    holds_for: str = ""
 
 
 def claims(
@@ -43,16 +45,19 @@ def claims(
 ) -> pd.DataFrame:
     """Run the `studies` on `model` and give `verdicts`. Without a model, read what is recorded.
 
-    `changes` are keywords of `Grid`, such as `max_cost`, which holds for each grid.
+    `changes` are keywords of `Grid`, such as `max_cost`, which holds for all the grids together.
     """
     if strangers := [study for study in many(studies) if study not in STUDIES]:
         raise InputError(unknown("study", strangers[0], STUDIES))
     names, root = [name for study in many(studies) for name in STUDIES[study]], results_dir(results)
     if model is None:
         return verdicts(*(replay(root / n) for n in names if (root / n / "run.json").exists()))
-    tables = []
+    tables, spent = [], 0.0
     for name in names:
-        tables.append(trials := grid(name, model, **changes).run(root))
+        asked = grid(name, model, **changes)
+        left = max(asked.design.options.max_cost - spent, 0)
+        tables.append(trials := asked.replace(name=asked.name, max_cost=left).run(root))
+        spent += trials.attrs["spent"]
         if len(failed := trials[trials["status"].isin(["error", "missing"])]):
             raise InputError(
                 f"{name}: {len(failed):,} trials got no reply ({failed['reason'].iloc[0]}). "
@@ -64,9 +69,10 @@ def claims(
 def verdicts(*tables: pd.DataFrame) -> pd.DataFrame:
     """A row for each claim on these study grids and each model that has run the whole grid.
 
-    `estimate` is the level's rate minus the baseline's. Its interval is Bonferroni-adjusted, so
-    that a study's intervals for one model hold together 95% of the time, and it covers whatever
-    the truncated trials might have scored.
+    `estimate` is the level's rate minus the baseline's. A claim fixes its direction beforehand,
+    and can be wrongly supported or wrongly contradicted but not both, so each end of its interval
+    is a one-sided bound. They are Bonferroni-adjusted, so that a study's verdicts on one model are
+    all right 95% of the time, and cover whatever the unscored trials might have scored.
     """
     listed, rows = read_claims(), []
     family = Counter(claim.study for claim in listed)
@@ -93,64 +99,45 @@ def _sides(claim: Claim, trials: pd.DataFrame) -> pd.DataFrame | None:
         trials = trials[trials[name].isin(many(values))]
     if claim.paired and trials[claim.factor].nunique() < 2:
         return None
-    return trials.drop(columns="needs_call").assign(case=trials[claim.same])
+    return trials.drop(columns="needs_call")
 
 
-def _effect(claim: Claim, trials: pd.DataFrame) -> Effect:
-    if trials[claim.factor].nunique() < 2:  # the levels are the model's own, and it never varied
-        return Effect()
-    return (_paired if claim.paired else _unpaired)(claim, trials)
+def _paired(claim: Claim, trials: pd.DataFrame, tail: float) -> Effect:
+    arms = Arms(trials, claim.metric, [claim.factor], pair=claim.same)
+    found = paired.differences(arms, claim.baseline)
+    row = found.join(contrast.limits(found, tail)[["least", "most"]]).iloc[0]
+    if not row["pairs"]:
+        return Effect(dropped=row["dropped"])
+    return Effect(*row[["first", "mean", "least", "most", "n", "dropped", "holds_for"]])
 
 
-def _extremes(claim: Claim, trials: pd.DataFrame) -> Iterator[Effect]:
-    """The effect if every cut-off trial had gone against the level, and if all had gone for it.
-
-    Replies are not cut off at random: those that loop are the likeliest to have been wrong.
-    """
-    cut, at_level = trials["status"] == "truncated", trials[claim.factor] == claim.level
-    for guess in (~at_level, at_level) if cut.any() else ():
-        scores = {claim.metric: trials[claim.metric].mask(cut, guess)}
-        yield _effect(claim, trials.assign(status=trials["status"].mask(cut, "ok"), **scores))
-
-
-def _paired(claim: Claim, trials: pd.DataFrame) -> Effect:
-    levels = (paired.level_code(trials, claim.factor, x) for x in (claim.baseline, claim.level))
-    pairs, _ = paired.Arms(trials, claim.metric, claim.factor, []).pair(*levels)
-    found = paired.contrasts(trials, claim.metric, claim.factor, claim.baseline, None, None)
-    row = found.inner.iloc[0]
-    return Effect(
-        pairs.dropna(subset="b")["a"].mean(),
-        *(row[name] for name in ("difference", "centre", "error", "df", "n", "dropped")),
-    )
-
-
-def _unpaired(claim: Claim, trials: pd.DataFrame) -> Effect:
-    """Agresti and Caffo's interval, on each side's effective n."""
+def _unpaired(claim: Claim, trials: pd.DataFrame, tail: float) -> Effect:
+    trials = declared.completed(trials)
     values, _ = table.scores(trials, claim.metric)
-    side, scored = (trials[claim.factor] == claim.level).to_numpy(int), ~np.isnan(values)
-    ids = interval.identities(trials, None)[:, scored]
-    found = interval.spread(side[scored], 2, values[scored], ids)
-    size = found.effective + 2
-    rate = (found.mean * found.effective + 1) / size
+    at_level = (trials[claim.factor] == claim.level).to_numpy(int)
+    rows = units.sampling(trials, [], None).assign(cell=at_level, value=values)
+    seen = clustered_mean(rows.dropna(subset="value"))
+    if len(seen) < 2:
+        return Effect(dropped=int(rows["value"].isna().sum()))
+    # As if every unscored trial had gone against the level, and as if all had gone for it.
+    unknown = table.unknown_scores(trials, values)
+    extremes = [rows.assign(value=np.where(unknown, s, values)) for s in (1 - at_level, at_level)]
+    found = [seen, *(clustered_mean(each.dropna(subset="value")) for each in extremes)]
+    ends = [end for each in found for end in interval.unpaired_difference(each, tail)]
     return Effect(
-        baseline_rate=found.mean[0],
-        estimate=found.mean[1] - found.mean[0],
-        centre=rate[1] - rate[0],
-        error=np.sqrt((rate * (1 - rate) / size).sum()),
-        df=found.df.min(),
-        n=found.units.min(),
-        dropped=int((~scored).sum()),
+        baseline_rate=seen["mean"][0],
+        estimate=seen["mean"][1] - seen["mean"][0],
+        low=np.min(ends),
+        high=np.max(ends),
+        n=seen["units"].min(),
+        dropped=int(rows["value"].isna().sum()),
+        holds_for=units.holds_for(rows.assign(cell=0), None)[0],
     )
 
 
-def _row(claim: Claim, model: str, trials: pd.DataFrame, alpha: float) -> dict[str, Any]:
-    effect = _effect(claim, trials)
-    ends = [
-        each.centre + side * float(interval.critical(np.array(each.df), alpha)) * each.error
-        for each in (effect, *_extremes(claim, trials))
-        for side in (-1, 1)
-    ]
-    low, high = np.clip([np.min(ends), np.max(ends)], -1, 1)
+def _row(claim: Claim, model: str, trials: pd.DataFrame, tail: float) -> dict[str, Any]:
+    effect = (_paired if claim.paired else _unpaired)(claim, trials, tail)
+    low, high = np.clip([effect.low, effect.high], -1, 1)
     about = {"study": claim.study, "claim": claim.text, "model": model, "contrast": claim.contrast}
     found = {"low": low, "high": high, "verdict": verdict(claim, effect.baseline_rate, low, high)}
     return claim.model_dump() | about | effect._asdict() | found

@@ -26,7 +26,8 @@ def beside_published(trials: pd.DataFrame) -> Axes:
         for size, right in picks.items()
         for item in range(_ITEMS)
     )
-    own = trials[["case", "model", "n_tools", "selected", "status", "target", "shuffle", "date"]]
+    kept = ["case", "model", "n_tools", "selected", "status", "target", "date"]
+    own = trials[[*kept, "shuffle", "unit", "deal"]]
     both = pd.concat([own.assign(source="this study"), pd.DataFrame(rows)], ignore_index=True)
     return plot.curve(both, "selected", "n_tools", "model", "source", chance=True)
 

@@ -94,10 +94,13 @@ def _offers_something(query: str, text: str) -> bool:
     return any(not _COMMON.fullmatch(word) for word in new)
 
 
-def judged(kind: str, replies: Sequence[Said], judge: str, **options: Any) -> dict[Said, str]:
-    """A model's label of each reply, through the cache, wherever it names exactly one."""
+def judged(
+    kinds: Sequence[str], replies: Sequence[Said], judge: str, **options: Any
+) -> dict[tuple[str, Said], str]:
+    """A model's labels of each reply, wherever it names exactly one. One run, so one cap."""
+    asked = [(kind, said) for kind in kinds for said in replies]
     prompts = {}
-    for i, said in enumerate(replies):
+    for i, (kind, said) in enumerate(asked):
         shown = {"today": said.dated, "question": said.query, "reply": said.text}
         if kind == "answer":
             shown |= {"current answer": said.current, "former answers": said.former}
@@ -106,5 +109,9 @@ def judged(kind: str, replies: Sequence[Said], judge: str, **options: Any) -> di
             f"Write one word and nothing else: {', '.join(LABELS[kind])}."
         )
     texts = ask(prompts, judge, **options) if prompts else {}
-    found = [[name for name in LABELS[kind] if mentions(texts[i] or "", [name])] for i in prompts]
-    return {said: names[0] for said, names in zip(replies, found, strict=True) if len(names) == 1}
+    found = {}
+    for i, (kind, said) in enumerate(asked):
+        named = [name for name in LABELS[kind] if mentions(texts[str(i)] or "", [name])]
+        if len(named) == 1:
+            found[kind, said] = named[0]
+    return found

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from IPython.display import Markdown
 
-from toolexp import stats
+from toolexp import sentences, stats
 from toolexp.columns import FACTORS
 from toolexp.inputs import many
 from toolexp.plot import words
@@ -37,34 +37,25 @@ def rates(trials: pd.DataFrame, metric: str, what: str, by: str | Sequence[str] 
 def _rate(row: Any) -> str:
     if not row.scored:
         return "no trial has a score"
-    return f"**{row.estimate:.0%}** (95% interval {row.low:.0%} to {row.high:.0%}, n = {row.n})"
+    ends = f"{row.low:.0%} to {row.high:.0%}"
+    return f"**{row.estimate:.0%}** (95% interval {ends} for {row.holds_for}; n = {row.n})"
 
 
 def differences(trials: pd.DataFrame, metric: str, factors: str | Sequence[str]) -> Markdown:
     """For each factor, model and level, how the rate `metric` differs from the first level's."""
-    lines = []
-    for factor in many(factors):
-        by = [] if factor == "model" else ["model"]
-        for row in stats.compare(trials, metric, factor, by=by).to_dict("records"):
-            where = [_code(row[name]) for name in by]
-            if "needs_call" in row:
-                where.append("call needed" if row["needs_call"] else "no call needed")
-            where.append(f"{_code(factor)} {_code(row[factor])} against {_code(row['baseline'])}")
-            lines.append(f"{', '.join(where)}: {_difference(row, _code(metric))}.")
+    lines = (
+        line for f in many(factors) for line in sentences.differences(trials, metric, f, _code)
+    )
     return _bullets(lines, "No model ran two levels, so there is nothing to compare.")
 
 
-def _difference(row: dict[Any, Any], metric: str) -> str:
-    if not row["pairs"]:
-        return "no pair of trials has both scores"
-    sure = f"{metric} is **{'higher' if row['difference'] > 0 else 'lower'}**"
-    verdict = sure if row["p"] < 0.05 else f"the change in {metric} cannot be told from zero"
-    return f"{verdict} ({_points(*(row[k] for k in ('difference', 'low', 'high', 'n')))})"
+def slopes(trials: pd.DataFrame, metric: str, x: str = "n_tools") -> Markdown:
+    """For each model, how the rate `metric` changes along `x`."""
+    return _bullets(sentences.slopes(trials, metric, x, _code))
 
 
 def _points(estimate: float, low: float, high: float, n: int) -> str:
-    digits = int(0 < min(abs(low), abs(high)) < 0.005)  # show which side of zero an end is on
-    size, *ends = (f"{100 * v:+z.{digits}f}".replace("-", "−") for v in (estimate, low, high))
+    size, *ends = words.points(estimate, low, high)
     unit = "point" if size[1:] == "1" else "points"
     return f"{size} {unit}, adjusted interval {' to '.join(ends)}, n = {n}"
 
@@ -110,6 +101,7 @@ def _evidence(row: Any) -> str:
     change = f"stays at {start}" if start == end else f"{moved} from {start} to {end}"
     metric = _code(row.contrast.partition(":")[0])
     text = f"{metric} {change} ({_points(row.estimate, row.low, row.high, row.n)})"
+    text += f" for {row.holds_for}"
     if row.dropped:
         text += f", leaving out {row.dropped} without a score"
     edge = "ceiling" if row.direction == "higher" else "floor"

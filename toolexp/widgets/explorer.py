@@ -8,11 +8,12 @@ import ipywidgets as w
 import pandas as pd
 
 from toolexp import plot, stats
-from toolexp.columns import DESIGN, FACTORS, MEASURES
+from toolexp.columns import DESIGN, FACTORS, MEASURES, SETUP
 from toolexp.errors import InputError, unknown
 from toolexp.markup import tag
 from toolexp.stats import table
-from toolexp.stats.defaults import with_defaults
+from toolexp.stats.declared import completed, declare
+from toolexp.stats.table import Names
 from toolexp.widgets.lists import Cases, matching
 from toolexp.widgets.parts import Levels, Panel, box, field
 
@@ -25,7 +26,7 @@ class Explorer(Panel):
     """Explore any table of trials, starting from `metric` against `x` if they are given.
 
     `view` is the trials that pass the filters, `ax` the figure and `code` the Python that draws
-    it. Transcripts are read from `results`.
+    it. Transcripts are read from `results`. A table made elsewhere declares its `factors`.
     """
 
     def __init__(
@@ -37,12 +38,14 @@ class Explorer(Panel):
         facet: str | None = None,
         *,
         results: str | Path | None = None,
+        factors: Names = None,
     ) -> None:
         super().__init__()
         if not isinstance(trials, pd.DataFrame) or trials.empty:
             raise InputError("explore takes a table with trials in it, such as grid.run() returns")
-        self._trials = trials
-        factors = stats.factors(trials, metric=metric or "")
+        self._declared = table.listed(factors)
+        self._trials = trials = declare(trials, factors)
+        factors = stats.factors(trials)
         levels = {name: _levels(trials, name) for name in [*factors, *_fields(trials, factors)]}
         metrics = _metrics(trials, factors)
         if metric not in (None, *metrics) or not metrics:
@@ -62,7 +65,7 @@ class Explorer(Panel):
             control.observe(draw, "value")
         self.filters = {name: Levels(each, each, draw) for name, each in levels.items()}
         self.image, self._code = w.Image(), w.HTML()
-        filled = with_defaults(trials)
+        filled = completed(trials)
         compared = {name: _levels(filled, name) for name in factors if table.varies(filled, name)}
         self.cases = Cases(self, compared, results)
         self.save = self.saver("Save figure", "figure.pdf", lambda path: plot.save(self.ax, path))
@@ -101,6 +104,8 @@ class Explorer(Panel):
             "confusion": ([], {}),
         }[figure]
         keywords = {name: value for name, value in keywords.items() if value != ""}
+        if self._declared and figure != "confusion":
+            keywords["factors"] = self._declared
         for name in ("x", "Colour", "Facet"):
             self.controls[name].disabled = figure == "confusion"
         with plot.offscreen():
@@ -115,7 +120,7 @@ class Explorer(Panel):
         keys = {"outcomes": [*keys, "outcome"], "confusion": _CONFUSED}.get(figure, keys)
         for part in self._drawn:
             part.remove_class("tx-stale")
-        self.cases.show(with_defaults(self.view), metric, cells, keys)
+        self.cases.show(completed(self.view), metric, cells, keys)
 
 
 def _levels(trials: pd.DataFrame, name: str) -> list[Any]:
@@ -125,7 +130,7 @@ def _levels(trials: pd.DataFrame, name: str) -> list[Any]:
 
 def _fields(trials: pd.DataFrame, factors: list[str]) -> list[str]:
     """The other columns that sort cases into a few kinds."""
-    taken = {*factors, *MEASURES, *DESIGN} - {"needs_call"}
+    taken = {*factors, *MEASURES, *DESIGN, *SETUP} - {"needs_call"}
     texts = [n for n in trials if pd.api.types.infer_dtype(trials[n]) in ("string", "categorical")]
     names = [str(n) for n in trials if n not in taken and (n in texts or n == "needs_call")]
     return [name for name in names if 1 < trials[name].nunique(dropna=False) <= _FEW]
@@ -134,7 +139,7 @@ def _fields(trials: pd.DataFrame, factors: list[str]) -> list[str]:
 def _metrics(trials: pd.DataFrame, factors: list[str]) -> list[str]:
     """The columns that can be averaged, the likeliest first."""
     kinds = ("boolean", "integer", "floating", "mixed-integer-float")
-    names = [str(name) for name in trials if name not in (*factors, *FACTORS, *DESIGN)]
+    names = [str(name) for name in trials if name not in (*factors, *FACTORS, *DESIGN, *SETUP)]
     names = [n for n in names if pd.api.types.infer_dtype(trials[n]) in kinds and trials[n].count()]
     return sorted(names, key=lambda name: (name != "correct", name != "selected"))
 

@@ -1,0 +1,121 @@
+"""Running a grid for a check, without trusting the stored replies of a model that has changed."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import date, datetime
+from pathlib import Path
+
+import pandas as pd
+
+from toolexp import background
+from toolexp.experiment import Grid
+from toolexp.llm.model import Model
+from toolexp.llm.request import Failure, Menu, Mode, Request
+from toolexp.run.progress import Progress
+from toolexp.run.sender import Sender
+
+_PROBE = [{"role": "user", "content": "Reply with the word OK."}]
+Results = str | Path | None
+
+
+@dataclass(frozen=True)
+class Current:
+    """The trials, what is known of the replies behind them, and why they may not be trusted."""
+
+    trials: pd.DataFrame
+    notes: list[str]
+    problems: list[str]
+
+
+def run_current(grid: Grid, results: Results, offline: bool, fresh: bool) -> Current:
+    """Run the grid. A hosted model is asked everything again if `fresh`, or if one probe finds
+    another version behind its name than gave its stored replies."""
+    hosted = [model for model in grid.design.models if not model.embedded]
+    if fresh:
+        now = datetime.now().isoformat()
+        asked = _as_versions(grid, dict.fromkeys(hosted, now), spent=0)
+        return Current(asked.run(results), [], [])
+    replayed = grid.replace().run(results, offline=True, notify=lambda _: None)
+    stored = replayed[replayed["status"] == "ok"].drop_duplicates(["model", "request"])
+    of_model = {model: stored[stored["model"] == model.label] for model in grid.design.models}
+    of_model = {model: replies for model, replies in of_model.items() if len(replies)}
+    probed = [] if offline else [model for model in hosted if model in of_model]
+    answers, spent = _probe(probed, grid.design.options.max_cost)
+
+    notes, problems, changed = [], [], {}
+    for model, replies in of_model.items():
+        known = set(replies["served"].dropna().str.split("+").explode())
+        answer = answers.get(model)
+        if isinstance(answer, Failure):
+            problems.append(
+                f"{model.label} did not answer a probe ({answer.reason}), so its stored replies "
+                "may be another version's. To check those alone, pass --offline"
+            )
+        elif answer and known - {answer}:
+            changed[model] = answer
+            notes.append(_changed(model, answer, known))
+        else:
+            notes.append(_stored(model, replies, answer))
+    asked = _as_versions(grid, changed, spent) if changed or spent else grid
+    return Current(asked.run(results, offline), notes, problems)
+
+
+def _probe(models: list[Model], max_cost: float) -> tuple[dict[Model, str | Failure], float]:
+    """The version that answers for each model now, past the cache, and the dollars spent."""
+    answers: dict[Model, str | Failure] = {}
+    with closing(Progress(0, False, None)) as progress:
+        sender = Sender(max_cost, progress.messages.put)
+
+        async def ask() -> None:
+            for model in models:
+                request = Request(model, _PROBE, Menu(()), Mode("auto"), model.settings)
+                try:
+                    answers[model] = (await sender.send(request)).served
+                except Failure as failure:
+                    answers[model] = failure
+
+        background.wait(ask(), lambda: progress.show(0, live=False))
+    return answers, sender.spent
+
+
+def _version(model: Model, served: str) -> str:
+    return f"{model.table.get('version', '')} {served}".strip()
+
+
+def _as_versions(grid: Grid, versions: Mapping[Model, str], spent: float) -> Grid:
+    """The grid under new cache keys for these models. That leaves its record as it is."""
+    options = grid.design.options
+    tables = {
+        model.label: {"model": model.name, **model.table, "version": _version(model, served)}
+        for model, served in versions.items()
+    }
+    return grid.replace(
+        name=None if versions else grid.name,
+        models={**options.models, **tables},
+        max_cost=max(options.max_cost - spent, 0),
+    )
+
+
+def _changed(model: Model, served: str, known: set[str]) -> str:
+    return (
+        f"{model.label} is now served by {served}, not {', '.join(sorted(known - {served}))}, so "
+        f'these are new replies. To record them, set version = "{_version(model, served)}" in its '
+        "[models] table."
+    )
+
+
+def _stored(model: Model, replies: pd.DataFrame, served: str | None) -> str:
+    text = f"{model.label}: {len(replies):,} trials are from stored replies"
+    if oldest := replies["date"].dropna().min():
+        days = (date.today() - date.fromisoformat(oldest)).days
+        text += f", the oldest of {oldest} ({days:,} day{'s' * (days != 1)} ago)"
+    if model.embedded:
+        return f"{text}."
+    if served is None:
+        return f"{text}. Offline, nothing shows whether the model has changed since."
+    if served and replies["served"].notna().any():
+        text += f". A probe found {served} still answering"
+    else:
+        text += ". Its server names no version"
+    return f"{text}; a model swapped under the same name needs --fresh."

@@ -1,0 +1,42 @@
+"""Reading records and tables of format 1, which dealt by tool and stored no unit."""
+
+from typing import Any
+
+import pandas as pd
+
+from toolexp.columns import FACTORS, SETUP, field_column
+from toolexp.suite.suite import Suite
+
+_COLUMNS = {"status", "outcome", "request", "shuffle"}  # which every one of its tables has
+
+
+def _unit(targets: int, clustered: bool) -> str:
+    return "tool" if targets >= 20 and not clustered else "case"
+
+
+def upgrade_run(run: dict[str, Any], suite: Suite) -> dict[str, Any]:
+    """A `run.json` in format 2."""
+    targets = {case.target for case in suite.cases if case.calls}
+    clustered = any(case.cluster for case in suite.cases)
+    return {"format": 2, **run, "unit": _unit(len(targets), clustered), "deal": "tool"}
+
+
+def upgrade_trials(trials: pd.DataFrame) -> pd.DataFrame:
+    """The table, with the unit, deal and factors of any rows that are in format 1."""
+    if not _COLUMNS.issubset(trials.columns):
+        return trials
+    if "factors" not in trials:
+        trials = trials.rename(columns={name: field_column(name) for name in SETUP})
+    old = trials["shuffle"].notna()
+    if "factors" in trials:
+        old &= trials["factors"].isna()
+    if not old.any():
+        return trials
+    about = trials.loc[old].reindex(columns=["target", "cluster"])
+    setup = {
+        "unit": _unit(about["target"].nunique(), about["cluster"].count() > 0),
+        "deal": "tool",
+        "factors": ",".join(name for name in FACTORS if name in trials),
+    }
+    held = trials.reindex(columns=list(setup)).astype(object)
+    return trials.assign(**{name: held[name].mask(old, value) for name, value in setup.items()})
