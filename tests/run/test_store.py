@@ -3,13 +3,18 @@ import multiprocessing
 import os
 import shutil
 import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 import toolexp as tx
 from tests.kit import case, grid, replies, suite, tool
-from tests.servers import Fail, Say, Server
+from tests.servers import HANG, Fail, Say, Server
 
 A, B = Say(calls=[("a", {})]), Say(calls=[("b", {})])
 
@@ -161,3 +166,51 @@ def test_a_forked_child_can_run_a_grid(tmp_path):
     child.start()
     child.join(60)
     assert child.exitcode == 0
+
+
+RUN = """
+import json, sys
+import toolexp as tx
+from tests.kit import suite
+
+models = {"m": json.loads(sys.argv[1])}
+tx.Grid(suite(), model="m", models=models, repeats=int(sys.argv[2])).run(sys.argv[3])
+"""
+
+
+def another_process(server, repeats, folder):
+    """A run of the same grid, once its first request has arrived."""
+    table = json.dumps(server.model(concurrency=4))
+    command = [sys.executable, "-c", RUN, table, str(repeats), folder]
+    process = subprocess.Popen(command, cwd=Path(__file__).parents[2])
+    while not server.requests and process.poll() is None:
+        time.sleep(0.02)
+    return process
+
+
+def test_two_processes_on_one_cache_send_each_request_once(tmp_path):
+    def script(body):  # nothing is answered until both have requests in flight
+        while len(server.requests) < 8 and not server.closing.is_set():
+            time.sleep(0.02)
+        return A
+
+    with Server(script) as server, another_process(server, 60, tmp_path) as other:
+        trials = grid(server, repeats=60, table={"concurrency": 8}).run(tmp_path)
+    assert (other.returncode, len(server.requests)) == (0, 60)
+    assert 0 < trials.attrs["requests"] < 60
+    assert list(trials["correct"]) == [True] * 60
+    assert not list(tmp_path.glob("cache.sqlite.*.lock"))
+
+
+def test_a_dead_senders_request_is_taken_over(tmp_path):
+    waiting = threading.Event()
+    with Server(replies(HANG, A)) as server, ThreadPoolExecutor() as pool:
+        with another_process(server, 1, tmp_path) as other:
+            run = pool.submit(grid(server).run, tmp_path, progress=lambda *_: waiting.set())
+            waiting.wait(100)
+            time.sleep(0.5)
+            sent = len(server.requests)
+            other.kill()
+        assert run.result(100)["correct"].item()
+    assert (sent, len(server.requests)) == (1, 2)
+    assert not list(tmp_path.glob("cache.sqlite.*.lock"))

@@ -1,3 +1,5 @@
+import threading
+
 import toolexp as tx
 from tests.servers import Fail
 
@@ -56,3 +58,33 @@ def test_a_grid_comes_back_as_it_went_in(suite, server, tmp_path):
     saved = tx.Grid.load(path).design
     assert [arm.levels for arm in saved.arms] == [arm.levels for arm in grid.design.arms]
     assert (saved.options.seed, saved.options.max_cost) == (3, float("inf"))
+
+
+def test_a_cell_run_again_shows_the_hidden_run_and_its_stop(suite, server):
+    arrived, answer, script = threading.Event(), threading.Event(), server.script
+    server.script = lambda body: arrived.set() or (answer.wait(100) and script(body))
+    models = {"mine": server.model(concurrency=1)}
+    hidden = tx.builder(suite, models=models)
+    hidden.run.click()
+    arrived.wait(100)
+    again = tx.builder(suite, models=models)
+    earlier = again.widget.children[1]
+    told, _, stop = earlier.children
+    assert "still running" in told.value
+    stop.click()
+    hidden.wait()
+    answer.set()
+    assert (hidden.trials, earlier.children, len(server.requests)) == (None, (), 1)
+
+
+def test_two_builders_running_at_once_send_each_request_once(suite, server):
+    both, script = threading.Event(), server.script
+    server.script = lambda body: both.wait(100) and script(body)
+    builders = [tx.builder(suite, models={"mine": server.model()}) for _ in range(2)]
+    for builder in builders:
+        builder.run.click()
+    threading.Timer(1, both.set).start()
+    for builder in builders:
+        builder.wait()
+    assert [len(builder.trials.query("correct")) for builder in builders] == [10, 10]
+    assert len(server.requests) == 10

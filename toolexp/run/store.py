@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from toolexp.errors import InputError
 from toolexp.hashing import digest
-from toolexp.run import recording
+from toolexp.run import claims, recording
 
 Entry = dict[str, Any]
 
@@ -21,8 +21,11 @@ PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS recordings (stamp TEXT PRIMARY KEY);
+{claims.SCHEMA}
 PRAGMA user_version = {recording.FORMAT};
 """
+_POLL = 0.1  # seconds between looks at an entry that another run is making
+_SHARED = "Another run on {} is sending some of the same requests: waiting for its replies."
 
 
 def encodable(text: str) -> str:
@@ -42,8 +45,10 @@ class Store:
     whatever this machine's cache holds.
     """
 
-    def __init__(self, folder: Path, name: str | None) -> None:
-        self._folder = folder
+    def __init__(
+        self, folder: Path, name: str | None, notify: Callable[[str], None] | None = None
+    ) -> None:
+        self._folder, self._notify = folder, notify
         self._path = folder / name / recording.FILE if name else None
         self._recorded: dict[str, str] = {}
         for key, line in recording.read(self._path) if self._path else ():
@@ -61,6 +66,7 @@ class Store:
                 self._db.executescript(_SCHEMA)
         except sqlite3.DatabaseError as error:
             raise InputError(f"{file} cannot be opened as a cache: {error}") from None
+        self._claims = claims.Claims(self._db, file)
 
     def get(self, key: str) -> Entry | None:
         text = self._recorded.get(key) or self._cached(key)
@@ -82,9 +88,19 @@ class Store:
         return self.get(key) or entry
 
     async def once(self, key: str, make: Callable[[], Awaitable[Entry]]) -> Entry:
-        """The entry under `key`, made only once however many episodes are waiting for it."""
+        """The entry under `key`, made only once however many episodes or runs wait for it."""
         async with self._making.setdefault(key, asyncio.Lock()):
-            return self.get(key) or self.put(key, await make())
+            if entry := self.get(key):
+                return entry
+            while not self._claims.take(key):
+                if self._notify:
+                    self._notify(_SHARED.format(self._folder))
+                    self._notify = None
+                await asyncio.sleep(_POLL)
+            try:
+                return self.get(key) or self.put(key, await make())
+            finally:
+                self._claims.release(key)
 
     def record(self) -> None:
         """Add every entry used so far to the grid's recording."""
@@ -117,4 +133,5 @@ class Store:
                     self._db.execute("INSERT OR IGNORE INTO recordings VALUES (?)", (stamp,))
 
     def close(self) -> None:
+        self._claims.close()
         self._db.close()

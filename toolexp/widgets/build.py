@@ -22,6 +22,7 @@ from toolexp.widgets.explorer import Explorer
 from toolexp.widgets.parts import Levels, Panel, box, data_file, field
 
 _DEFAULTS = {name: default for name, (default, _) in (FACTORS | SETTINGS).items()}
+_RUNNING: list["Builder"] = []  # running a cell again hides its builder, but does not stop it
 
 
 class _Stopped(Exception):
@@ -76,7 +77,9 @@ class Builder(Panel):
         self._progress = box("progress", self._bar, self._count)
         name = data_file(f"grids/{start.name or 'my-grid'}.toml")
         self.save = self.saver("Save grid", name, lambda path: self._picked().save(path))
+        self._elsewhere = box("row")  # this run, as later builders show it
         self.lay_out(
+            *(earlier._elsewhere for earlier in _RUNNING),
             box("row", *(field(*item) for item in self.settings.items())),
             self._lines,
             self.plan,
@@ -136,6 +139,9 @@ class Builder(Panel):
         if self.grid and not self.run.disabled:
             self._stopping.clear()
             self._lock(True)
+            told = w.HTML(tag("span", "An earlier builder is still running:"))
+            self._elsewhere.children = (told, self._progress, self.stop)
+            _RUNNING.append(self)
             self.trials, self._explorer.children = None, ()
             self.say("")
             self.later(self._play, self.grid)
@@ -154,6 +160,8 @@ class Builder(Panel):
             self.run.description = "Resume"
             self.say("Stopped. Every reply that arrived is stored, and is not asked for again.")
         finally:
+            _RUNNING.remove(self)
+            self._elsewhere.children = ()
             try:
                 self.plan.value = grid.plan(self._results)._repr_html_()
             finally:
