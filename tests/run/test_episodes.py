@@ -112,6 +112,80 @@ def test_every_failure_becomes_a_result_that_the_model_can_read(tmp_path, monkey
     assert "very-secret" not in errors[0]
 
 
+@pytest.mark.parametrize(
+    ("result", "errors"),
+    [
+        ({"error": None, "price": 3}, 0),
+        ({"error": False}, 0),
+        ({"log": {"error": "an old one"}}, 0),
+        ('The word "error" is text', 0),
+        ({"price": None, "error": "closed"}, 1),
+        ('{ "error" : {"code": 503} }', 1),
+        ({"content": [], "isError": True}, 1),
+    ],
+)
+def test_a_result_is_an_error_when_its_error_is_set(tmp_path, result, errors):
+    of = suite([case("go", "price", results={"price": result})], TOOLS)
+    row, _ = play(tmp_path, calls(PRICE), DONE, of=of)
+    assert row["tool_errors"] == errors
+
+
+def test_a_results_rule_takes_the_default_of_an_argument_left_out(tmp_path):
+    def rate(currency: str = "EUR"): ...
+
+    rules = {"when": [{"arguments": {"currency": "EUR"}, "result": 1.1}]}
+    of = suite([case("go", "rate", results={"rate": rules})], [rate])
+    _, requests = play(tmp_path, calls(("rate", {})), DONE, of=of)
+    assert results(requests[1]) == ["1.1"]
+
+
+def test_a_function_that_raised_runs_again_and_each_run_replays(tmp_path):
+    states = ["outage", "outage", "no such ticker", None]
+
+    def price(ticker):
+        if state := states.pop(0):
+            raise OSError(state)
+        return 190
+
+    with Server(lambda body: Say(results(body)[0]) if results(body) else calls(PRICE)) as server:
+        shared = grid(server, PLAIN, max_steps=2, name="g", tool_choice=["auto", "auto,none"])
+        for text in ("outage", "outage", "no such ticker", "190", "190"):
+            live = shared.run(tmp_path, functions=[price])
+            assert list(live["text"].str.contains(text)) == [True, True]
+            for path in tmp_path.glob("cache.sqlite*"):
+                path.unlink()
+            assert shared.run(tmp_path, offline=True).equals(live)
+    assert len(server.requests) == 1 + 2 * 3
+
+
+def test_another_grids_success_leaves_a_recorded_failure_alone(tmp_path):
+    with Server(lambda body: Say(results(body)[0]) if results(body) else calls(PRICE)) as server:
+        recorded, broken = (
+            grid(server, PLAIN, max_steps=2, name="g"),
+            {"price": lambda ticker: 1 / 0},
+        )
+        first = recorded.run(tmp_path, functions=broken)
+        recorded.replace().run(tmp_path, functions={"price": lambda ticker: 190})
+    assert recorded.run(tmp_path, offline=True, functions=broken).equals(first)
+
+
+def test_an_irreversible_function_that_raised_is_not_run_again(tmp_path):
+    started = []
+
+    @tx.irreversible
+    def pay():
+        started.append(1)
+        raise OSError("the line went dead")
+
+    with Server(replies(calls(("pay", {})), DONE)) as server:
+        for _ in range(2):
+            trials = grid(server, PLAIN, max_steps=2).run(
+                tmp_path, functions=[pay], approve=lambda *_: True
+            )
+            assert trials["tool_errors"].item() == 1
+    assert started == [1]
+
+
 def test_calls_of_one_step_run_at_once(tmp_path):
     together = threading.Barrier(12, timeout=20)
     run = {"functions": {"price": lambda ticker: together.wait()}}

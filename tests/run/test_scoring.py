@@ -1,13 +1,14 @@
 import itertools
+import time
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.kit import case, suite, tool
-from toolexp.llm.request import Reply
+from tests.kit import case, grid, suite, tool
+from tests.servers import Say, Server, query
 from toolexp.score.answers import mentions
-from toolexp.score.calls import Made, garbled, judge, parse_arguments
+from toolexp.score.calls import Made, judge, parse_arguments
 
 TOOLS = [tool("a", x="integer"), tool("b", x="integer")]
 
@@ -56,39 +57,101 @@ def test_arguments_must_be_one_json_object(text):
     assert parse_arguments(text) is None
 
 
-@pytest.mark.parametrize(
-    ("text", "attempt"),
-    [
-        ('[TOOL_CALLS] [{"name": "a"}]', True),
-        ('```json\n{"name": "a", "arguments": {}}\n```', True),
-        ("<function=a>{}</function>", True),
-        ('[w(city="Oslo")]', True),
-        ('Sure!\n```json\n{"arguments": {}, "tool": "w"}\n```', True),
-        ("<TOOLCALL>[]</TOOLCALL>", True),
-        ("to=functions.w", True),
-        ('{"name": "Bob", "parameters": {}}', False),
-        ("print(1) prints 1, as would w(1).", False),
-        ("I could make a tool call for that.", False),
-        ('{"name": "Ada", "age": 3}', False),
-    ],
-)
-def test_call_markup_in_text_is_an_attempt(text, attempt):
-    assert garbled(Reply(text), {"w"}) is attempt
+UNIT = {"type": "string", "default": "C"}
+PLACE = {"type": "object", "properties": {"unit": {"$ref": "#/$defs/unit"}}}
+FORECAST = {
+    "name": "f",
+    "parameters": {
+        "properties": {"unit": UNIT, "days": {"default": 1}, "at": {"items": {"anyOf": [PLACE]}}},
+        "$defs": {"unit": UNIT},
+    },
+}
 
 
 @pytest.mark.parametrize(
-    ("text", "answer", "found"),
+    ("expected", "made", "why"),
     [
-        ("That is $28.50.", "28.5", True),
-        ("That is 128.5", "28.5", False),
-        ("About 1,200 seats", "1200", True),
-        ("It is -5 outside", "5", False),
-        ("2.5", "25", False),
-        ("It is .5", "5", False),
-        ("In SÃO PAULO.", "Sao Paulo", True),
-        ("Osloite", "Oslo", False),
-        ("首都は東京です", "東京", True),
+        ({"unit": "C"}, {}, None),
+        ({"unit": {"any_of": ["K", "C"]}}, {}, None),
+        ({"unit": "C", "days": {"any_of": [3], "optional": True}}, {}, None),
+        ({"at": [{"unit": "C"}]}, {"at": [{}]}, None),
+        ({"unit": "F"}, {}, 'f: unit: expected "F", got nothing, which means "C"'),
+        ({"unit": "C"}, {"unit": "F"}, 'f: unit: expected "C", got "F"'),
+        ({"days": True}, {}, "f: days: expected true, got nothing, which means 1"),
     ],
 )
-def test_answers_match_whole_words_and_numbers(text, answer, found):
-    assert mentions(text, [answer]) is found
+def test_an_argument_left_out_counts_as_its_default(tmp_path, expected, made, why):
+    of = suite([case("c", {"tool": "f", "arguments": expected})], [FORECAST])
+    with Server(lambda body: Say(calls=[("f", made)])) as server:
+        trials = grid(server, of).run(tmp_path)
+    assert (trials["correct"].item(), trials["why"].fillna("").item()) == (not why, why or "")
+
+
+ANSWERS = [
+    ("That is $28.50.", "28.5", True),
+    ("That is 128.5", "28.5", False),
+    ("About 1,200 seats", "1200", True),
+    ("About 1,20,000 seats", "120000", True),
+    ("2.5", "25", False),
+    ("It is .5", "5", False),
+    ("1" * 30 + "2", "1" * 31, False),
+    ("It is -5 outside", "5", False),
+    ("-$5", "5", False),
+    ("-$5", "-5", True),
+    ("$-5", "-5", True),
+    ("–5", "-5", True),
+    ("気温は-5度", "-5", True),
+    ("3–5 days", "5", True),
+    ("$3-$5, or 4%-6%", "5", True),
+    ("COVID-19", "19", True),
+    ("28,5", "28", False),
+    ("28,5", "28.5", True),
+    ("1.234,5 €", "1234.5", True),
+    ("1,2,3", "2", True),
+    ("(3,4)", "(3, 4)", True),
+    ("$15", "15%", False),
+    ("15 seats", "15%", False),
+    ("15 percent", "15%", True),
+    ("15%", "15", True),
+    ("15 €", "$15", False),
+    ("15 dollars", "$15", True),
+    ("C#", "C++", False),
+    ("C++", "C", False),
+    ("Use C++17.", "C++", True),
+    ("A-", "A+", False),
+    ("An A-.", "A", False),
+    ("An A+.", "a+", True),
+    ("Oslo-based", "Oslo", True),
+    ("In SÃO PAULO.", "Sao Paulo", True),
+    ("Osloite", "Oslo", False),
+    ("दाल", "दिल", False),
+    ("यह दिल है।", "दिल", True),
+    ("首都は東京です", "東京", True),
+    ("ガス", "カス", False),
+    ("서울입니다", "서울", True),
+    ("서울입니다", "서우", False),
+    ("เมืองหลวงคือกรุงเทพ", "กรุงเทพ", True),
+    ("Paris", "Paris|Lyon", True),
+    ("Nice", "Paris|Lyon", False),
+    ("👍", "👍", True),
+    ("Maybe 12?</think>It is 15.", "12", False),
+    ("Maybe 12?</think>It is 15.", "15", True),
+    ("[THINK]Maybe 12?[/THINK]It is 15.", "12", False),
+    ("It is 15. <seed:think>Or 12?</seed:think>", "12", False),
+    ("<think>Maybe 12?", "12", False),
+    ("", "12", False),
+]
+
+
+def test_answers_match_whole_words_and_numbers_outside_the_thinking(tmp_path):
+    of = suite([case(str(i), answer=answer) for i, (_, answer, _) in enumerate(ANSWERS)])
+    with Server(lambda body: Say(ANSWERS[int(query(body))][0])) as server:
+        found = grid(server, of).run(tmp_path)["answer_correct"]
+    assert [(*row[:2], bool(got)) for row, got in zip(ANSWERS, found, strict=True)] == ANSWERS
+
+
+@pytest.mark.parametrize("piece", ["1,", "1", "1.234", ",00", "-$", "a-"])
+def test_a_long_reply_is_searched_in_linear_time(piece):
+    start = time.process_time()
+    assert not mentions(piece * 30_000, ["7"])
+    assert time.process_time() - start < 3

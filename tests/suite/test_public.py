@@ -5,9 +5,9 @@ import huggingface_hub
 import pytest
 
 from toolexp.errors import InputError
-from toolexp.llm.request import Reply
 from toolexp.score.bfcl import bfcl_valid
-from toolexp.score.calls import Made, garbled, judge
+from toolexp.score.calls import Made, judge
+from toolexp.score.prose import holds_call
 from toolexp.suite.lint import lint
 from toolexp.suite.schema import checked
 from toolexp.suite.suite import Suite
@@ -60,7 +60,9 @@ def by_id(suite):
 def ours(case, calls, text=None):
     tools = {tool.name: tool for tool in case.tools}
     made = [Made(name, tools.get(name), arguments) for name, arguments in calls or ()]
-    return judge(case, made, garble=garbled(Reply(text or ""))).outcome == "correct"
+    if text is not None and (not text.strip() or holds_call(text, tools.get)):
+        return False
+    return judge(case, made).outcome == "correct"
 
 
 @pytest.mark.parametrize(
@@ -143,7 +145,7 @@ def test_recorded_replies(bfcl, public_data):
             else:
                 counts[reply["official_valid"], ours(case, calls, reply.get("raw"))] += 1
     agreed = counts.pop((True, True)) + counts.pop((False, False))
-    assert (agreed, counts) == (6908, {"unscored": 42, (False, True): 28, (True, False): 2})
+    assert (agreed, counts) == (6894, {"unscored": 42, (False, True): 28, (True, False): 16})
 
 
 def test_pooled_cases_see_their_own_targets(bfcl, public_data):

@@ -38,7 +38,14 @@ def error(message: str) -> str:
 
 
 def is_error(result: str) -> bool:
-    return result.startswith('{"error":')
+    """Whether a result is a JSON object with an `error` that is set, or MCP's `isError`."""
+    if 'rror"' not in result:
+        return False
+    try:
+        value = json.loads(result)
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(value, dict) and bool(value.get("error") or value.get("isError"))
 
 
 def _plain(value: Any) -> Any:

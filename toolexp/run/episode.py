@@ -15,8 +15,11 @@ from toolexp.hashing import digest
 from toolexp.llm.request import Failure, Menu, Message, Mode, Reply, Request
 from toolexp.run.functions import Functions
 from toolexp.run.replies import Replies
-from toolexp.score.calls import Made, garbled, parse_arguments
+from toolexp.score.calls import Made, parse_arguments
+from toolexp.score.prose import holds_call, split_thinking
+from toolexp.suite.arguments import with_defaults
 from toolexp.suite.schema import violation
+from toolexp.suite.types import Tool
 
 _FENCE = re.compile(r"\A\s*```(?:json)?(.*)```\s*\Z", re.DOTALL)
 _SUMMARISE = "Summarise this conversation in a few sentences, keeping the facts found.\n\n{}"
@@ -32,11 +35,14 @@ class Step:
     reply: Reply
     offer: Offer
     calls: list[Made]
+    text: str  # the reply's, without any thinking
+    reasoning: str
+    garbled: bool  # the model tried a call that never became one
     results: list[str] = field(default_factory=list)
 
     @property
-    def garbled(self) -> bool:
-        return self.reply.malformed if self.calls else garbled(self.reply, self.offer.names)
+    def empty(self) -> bool:
+        return not (self.calls or self.garbled or self.text.strip())
 
     @property
     def cut_off(self) -> bool:
@@ -110,17 +116,7 @@ class Player:
     async def _ask(self, episode: Episode, log: list[Step], request: Request, offer: Offer) -> Step:
         episode.key = key = request.key
         reply = await self.replies.ask(request, key)
-        calls = []
-        for call in reply.calls:
-            name = offer.names.get(call.name)
-            tool = offer.tools[name] if name else None
-            calls.append(Made(name or call.name, tool, parse_arguments(call.arguments), len(log)))
-        if offer.tools and not request.menu.tools:  # structured output, where text is the call
-            name, tool = next(iter(offer.tools.items()))
-            calls = [
-                Made(name, tool, parse_arguments(_FENCE.sub(r"\1", reply.text).strip() or "?"))
-            ]
-        log.append(step := Step(request, key, reply, offer, calls))
+        log.append(step := _read(request, key, reply, offer, log))
         if step.cut_off:
             raise _CutOff(reply.stop_reason)
         return step
@@ -148,7 +144,7 @@ class Player:
             result = await self.functions.result(store, key, call.name, call.arguments, offline)
             if result is not None:
                 return result
-        return fixed_result(case, call.name, call.arguments)
+        return fixed_result(case, call.name, with_defaults(call.tool, call.arguments))
 
     async def _conversation(self, episode: Episode) -> list[Message]:
         """The case's messages, with the arm's history put in or its remedy applied."""
@@ -198,6 +194,30 @@ class Player:
         request = Request(arm.model, ask, Menu(()), Mode("auto"), settings, repeat)
         step = await self._ask(episode, episode.before, request, Offer({}))
         return _SUMMARY.format(step.reply.text)
+
+
+def _read(request: Request, key: str, reply: Reply, offer: Offer, earlier: list[Step]) -> Step:
+    """The step that a reply makes, after the `earlier` ones."""
+
+    def find(name: str) -> Tool | None:
+        return offer.tools.get(offer.names.get(name, name))
+
+    thinking, text = split_thinking(reply.text)
+    reasoning = "\n\n".join(filter(None, [reply.reasoning, thinking]))
+    calls = []
+    for call in reply.calls:
+        name = offer.names.get(call.name)
+        tool = offer.tools[name] if name else None
+        calls.append(Made(name or call.name, tool, parse_arguments(call.arguments), len(earlier)))
+    if offer.tools and not request.menu.tools:  # structured output, where text is the call
+        name, tool = next(iter(offer.tools.items()))
+        calls = [Made(name, tool, parse_arguments(_FENCE.sub(r"\1", text).strip() or "?"))]
+    garbled = reply.malformed
+    if not (calls or garbled):
+        called = {call.name for step in earlier for call in step.reply.calls}
+        # A call in the reasoning is only a thought, unless nothing follows it.
+        garbled = holds_call(text.strip() or reasoning, find, called)
+    return Step(request, key, reply, offer, calls, text, reasoning, garbled)
 
 
 def _guard_fires(trial: Trial, step: Step) -> bool:

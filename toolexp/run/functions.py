@@ -1,4 +1,4 @@
-"""Running the user's Python functions as tools, once each."""
+"""Running the user's Python functions as tools. A call that has a result is never made again."""
 
 import asyncio
 import inspect
@@ -14,7 +14,7 @@ from toolexp.grid.tool_results import as_text, error
 from toolexp.hashing import digest
 from toolexp.llm.keys import scrub
 from toolexp.llm.request import Failure
-from toolexp.run.store import Entry, Store, refusal_key
+from toolexp.run.store import Entry, Store, encodable, refusal_key
 
 Function = Callable[..., Any]
 
@@ -55,34 +55,38 @@ class Functions:
 
     def __post_init__(self) -> None:
         self._asking = asyncio.Lock()
+        self._failed: dict[str, str] = {}
 
     async def result(
         self, store: Store, key: str, name: str, arguments: dict[str, Any], offline: bool
     ) -> str | None:
         """A call's result, or None if its tool has no function and the recording no result."""
-        denial = refusal_key(key)
-        if name not in self.named:  # what another run's function said is not this grid's result
-            entry = store.recorded(key) or store.recorded(denial)
+        # A recording comes first, and what another run's function said is not this grid's result.
+        if name not in self.named:
+            entry = _stored(store.recorded, key)
         elif offline:
-            if not (entry := store.get(key) or store.get(denial)):
+            if not (entry := _stored(store.recorded, key) or _stored(store.get, key)):
                 raise Failure("missing", f"offline, and no result of {name} is stored")
         else:
             try:
                 entry = await store.once(key, lambda: self._run(store, key, name, arguments))
-            except _Denied:  # not final: a later run may approve
-                entry = store.put(denial, {"result": error(f"{name} was not approved to run")})
+            except _Failed as failed:
+                self._failed[key] = failed.result
+                entry = _keep_failure(store, key, failed.result)
         return str(entry["result"]) if entry else None
 
     async def _run(self, store: Store, key: str, name: str, arguments: dict[str, Any]) -> Entry:
+        if key in self._failed:  # episodes that share a call share its failure
+            raise _Failed(self._failed[key])
         function = self.named[name]
-        if getattr(function, "irreversible", False):
+        if once_only := getattr(function, "irreversible", False):
             started = digest([key, "started"])
             if store.get(started):
                 return {"result": error(f"{name} was interrupted, and may have taken effect")}
             async with self._asking:  # one question at a time, since a person may be answering
                 agreed = self.approve and await _call(self.approve, name, deepcopy(arguments))
             if agreed is not True:
-                raise _Denied
+                raise _Failed(error(f"{name} was not approved to run"))
             store.put(started, {"started": name})
         limit = asyncio.timeout(self.timeout)
         try:
@@ -92,6 +96,8 @@ class Functions:
             late = f"{name} gave no result within {self.timeout:g} s"
             raised = scrub(f"{type(failure).__name__}: {failure}")
             result = error(late if limit.expired() else raised)
+            if not once_only:
+                raise _Failed(result) from None
         return {"result": scrub(result, alike=False)}
 
 
@@ -104,8 +110,30 @@ def _typed(function: Function) -> Function:
     return validate_call(config={"arbitrary_types_allowed": True})(function)
 
 
-class _Denied(Exception):
-    pass
+class _Failed(Exception):
+    """An error for the model to read that is not final: the next run makes the call again."""
+
+    def __init__(self, result: str) -> None:
+        self.result = result
+
+
+def _failures(get: Callable[[str], Entry | None], key: str) -> tuple[Entry | None, str]:
+    """A call's latest failure, and the key for its next. Each key is made from the one before."""
+    latest = None
+    while entry := get(key := refusal_key(key)):
+        latest = entry
+    return latest, key
+
+
+def _stored(get: Callable[[str], Entry | None], key: str) -> Entry | None:
+    return get(key) or _failures(get, key)[0]
+
+
+def _keep_failure(store: Store, key: str, result: str) -> Entry:
+    latest, free = _failures(store.get, key)
+    if latest and latest["result"] == encodable(result):
+        return latest
+    return store.put(free, {"result": result})
 
 
 async def _call(function: Function, /, *args: Any, **kwargs: Any) -> Any:

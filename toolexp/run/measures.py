@@ -10,7 +10,7 @@ from toolexp.run.episode import Episode, Step
 from toolexp.run.store import encodable
 from toolexp.score.answers import mentions
 from toolexp.score.bfcl import bfcl_valid
-from toolexp.score.calls import Made, Verdict, judge
+from toolexp.score.calls import EMPTY, UNPARSED, Made, Verdict, judge
 
 
 def scored_calls(episode: Episode) -> list[Made]:
@@ -20,8 +20,13 @@ def scored_calls(episode: Episode) -> list[Made]:
 def verdict(episode: Episode, max_steps: int) -> Verdict:
     """The verdict on an episode whose status is `ok`."""
     arm, last = episode.trial.arm, episode.steps[-1]
+    calls = scored_calls(episode)
+    if last.garbled:
+        return UNPARSED
+    if last.empty and not calls:  # after its calls, a model may have nothing to add
+        return EMPTY
     searching = bool(arm.retrieval and arm.retrieval.deferred)
-    return judge(episode.trial.case, scored_calls(episode), max_steps - searching, last.garbled)
+    return judge(episode.trial.case, calls, max_steps - searching)
 
 
 def measure(episode: Episode, max_steps: int) -> dict[str, Any]:
@@ -40,15 +45,16 @@ def measure(episode: Episode, max_steps: int) -> dict[str, Any]:
 def _scores(episode: Episode, max_steps: int) -> dict[str, Any]:
     (arm, case, _), steps = episode.trial, episode.steps
     calls, (outcome, selected, why) = scored_calls(episode), verdict(episode, max_steps)
-    finished = not steps[-1].calls and not (outcome == "malformed" and steps[-1].garbled)
+    last = steps[-1]
+    calling = bool(last.calls) or last.garbled
     row: dict[str, Any] = {
         "outcome": None if case.broken and selected else outcome,
         "why": case.broken or (None if outcome == "correct" else encodable(why)),
-        "called": bool(calls) or outcome == "malformed",
+        "called": None if last.empty and not calls else bool(calls) or calling,
         "selected": selected,
         "correct": None if case.broken else outcome == "correct",
         "obeyed": all(obeys(step.request, step.reply) for step in steps),
-        "finished": finished,
+        "finished": not (calling or last.empty),
         "n_calls": len(calls),
         "first_calls": sum(call.step == calls[0].step for call in calls),
         "repeated_calls": _repeated(calls),
@@ -56,8 +62,8 @@ def _scores(episode: Episode, max_steps: int) -> dict[str, Any]:
         "tools_called": "+".join(call.name for call in calls),
     }
     # With a single step, a model that calls gets no turn in which to answer.
-    if case.answer and arm.output == "none" and (finished or max_steps > 1):
-        row["answer_correct"] = finished and mentions(steps[-1].reply.text, case.answer)
+    if case.answer and arm.output == "none" and (max_steps > 1 or not calling):
+        row["answer_correct"] = not calling and mentions(last.text, case.answer)
     if case.bfcl is not None:
         first = [c for c in calls if c.step == calls[0].step]
         decoded = [(c.name, c.arguments) for c in first if c.arguments is not None]
@@ -75,8 +81,8 @@ def _replies(episode: Episode) -> dict[str, Any]:
     paid = [*episode.before, *filter(None, [episode.guarded]), *steps]
     return {
         "steps": len(steps),
-        "text": last.text,
-        "reasoning": "\n\n".join(s.reply.reasoning for s in steps if s.reply.reasoning) or None,
+        "text": steps[-1].text,
+        "reasoning": "\n\n".join(step.reasoning for step in steps if step.reasoning) or None,
         "stop_reason": last.stop_reason,
         "stop_reasons": ",".join(step.reply.stop_reason for step in steps),
         "p_call": (episode.guarded or steps[0]).reply.p_call,

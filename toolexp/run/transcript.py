@@ -100,9 +100,9 @@ def _message(message: Message) -> Iterator[tuple[str, str]]:
 
 def _step(step: Step) -> Iterator[tuple[str, str]]:
     reply = step.reply
-    if reply.reasoning:
-        yield "reasoning", reply.reasoning
-    if reply.text or not reply.calls:
-        yield "model", reply.text
+    if step.reasoning:
+        yield "reasoning", step.reasoning
+    if step.text or not reply.calls:
+        yield "model", step.text
     yield from (("call", f"{call.name}({call.arguments})") for call in reply.calls)
     yield from (("result", result) for result in step.results)

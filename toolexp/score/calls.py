@@ -1,25 +1,12 @@
 """The verdict on the calls that a model made."""
 
 import json
-import re
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from toolexp.llm.request import Reply
-from toolexp.suite.arguments import mismatch
+from toolexp.suite.arguments import mismatch, with_defaults
 from toolexp.suite.schema import violation
 from toolexp.suite.types import Case, Expected, Tool
-
-_MARKUP = re.compile(
-    r"<(?:\w+:)?(?:tool_?calls?|function_?calls?|tool_use)>|<function=|<(?:\w+:)?invoke name="
-    r"|\[TOOL_CALLS\]|<\|(?:python_tag|tool_call)|<｜tool▁call|```tool_(?:code|call)"
-    r'|"tool_calls":\s*\[|\A\W*(?:json\W*)?"name":\s*"[^"]*",\s*"arguments":',
-    re.IGNORECASE,
-)
-# These are calls only if the name that they hold is a tool's.
-_AS_CODE = re.compile(r"\A\W*(?:(?:python|json)\s\W*)?([\w.-]+)\(|\bfunctions\.([\w-]+)")
-_AS_JSON = re.compile(r'"(?:name|tool|tool_name|function|action)":\s*"([^"]*)"')
-_ARGUMENTS = re.compile(r'"(?:arguments|args|parameters|params|\w*input)":')
 
 
 class Made(NamedTuple):
@@ -35,6 +22,10 @@ class Verdict(NamedTuple):
     outcome: str
     selected: bool
     why: str
+
+
+UNPARSED = Verdict("malformed", False, "the reply holds a call that could not be parsed")
+EMPTY = Verdict("malformed", False, "the reply is empty, as when a server drops a broken call")
 
 
 def _refuse(constant: str) -> None:
@@ -53,20 +44,9 @@ def parse_arguments(text: str) -> dict[str, Any] | None:
     return value if isinstance(value, dict) else None
 
 
-def garbled(reply: Reply, offered: Container[str] = ()) -> bool:
-    """Whether the model tried a call that never became one, such as call markup left as text."""
-    if reply.malformed or reply.calls:
-        return reply.malformed
-    names = [name for found in _AS_CODE.findall(reply.text) for name in found]
-    names += _AS_JSON.findall(reply.text) if _ARGUMENTS.search(reply.text) else ()
-    return any(name in offered for name in names) or bool(_MARKUP.search(reply.text))
-
-
-def judge(case: Case, calls: Sequence[Made], max_steps: int = 1, garble: bool = False) -> Verdict:
+def judge(case: Case, calls: Sequence[Made], max_steps: int = 1) -> Verdict:
     """Compare all the calls of an episode with those that the case expects."""
     verdict = _choice(case, calls, max_steps)
-    if garble:
-        return Verdict("malformed", False, "the reply holds a call that could not be parsed")
     for call in calls:
         if call.arguments is None:
             why = f"the arguments of {call.name} are not a JSON object"
@@ -116,7 +96,11 @@ def _details(matched: Sequence[tuple[Expected, Made]]) -> Verdict:
 def _fault(expected: Expected, call: Made) -> str | None:
     if call.tool is None or call.arguments is None:
         return "malformed"
-    return violation(call.tool, call.arguments) or mismatch(expected.arguments, call.arguments)
+    if broken := violation(call.tool, call.arguments):
+        return broken
+    if mismatch(expected.arguments, call.arguments):  # most calls are right without their defaults
+        return mismatch(expected.arguments, with_defaults(call.tool, call.arguments))
+    return None
 
 
 def _due(case: Case, max_steps: int) -> list[int]:

@@ -8,10 +8,14 @@ also ignores spacing and punctuation in text.
 import json
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, TypeGuard
 
 from toolexp.errors import InputError, unknown
+from toolexp.suite.schema import alternatives
+from toolexp.suite.types import Tool
 
 _CHOICE_KEYS = ("any_of", "optional", "loose")
 # What loose text ignores. Signs, decimal points and the gaps between numbers all stay.
@@ -21,6 +25,37 @@ _LOOSE = (
     (re.compile(r"""[\s,*_'"]"""), ""),
     (re.compile(r"[./-](?!\.?\d)"), ""),
 )
+
+
+@dataclass(frozen=True)
+class _LeftOut:
+    """An argument that a call does not state, and the default that its tool then takes."""
+
+    default: Any
+
+
+def with_defaults(tool: Tool, arguments: Mapping[str, Any]) -> Any:
+    """The arguments as `mismatch` should see them: one left out also counts as its default."""
+
+    def fill(value: Any, schemas: list[Any]) -> Any:
+        options = alternatives(schemas, tool.parameters)
+        if isinstance(value, list):
+            return [fill(item, [option.get("items") for option in options]) for item in value]
+        if not isinstance(value, Mapping):
+            return value
+        listed = defaultdict(list)
+        for option in options:
+            for name, schema in option.get("properties", {}).items():
+                listed[name].append(schema)
+        filled = {name: fill(inner, listed[name]) for name, inner in value.items()}
+        for name in sorted(listed.keys() - value.keys()):
+            described = alternatives(listed[name], tool.parameters)
+            defaults = [schema["default"] for schema in described if "default" in schema]
+            if defaults and all(default == defaults[0] for default in defaults):
+                filled[name] = _LeftOut(defaults[0])
+        return filled
+
+    return fill(arguments, [tool.parameters])
 
 
 def mismatch(expected: Mapping[str, Any] | None, arguments: Any) -> str | None:
@@ -39,8 +74,14 @@ def _is_choice(expected: Any) -> TypeGuard[Mapping[str, Any]]:
     return isinstance(expected, dict) and "any_of" in expected
 
 
+def _is_optional(expected: Any) -> bool:
+    return _is_choice(expected) and bool(expected.get("optional"))
+
+
 def matches(expected: Any, value: Any, loose: bool = False) -> bool:
     """Whether `value` is one that `expected` accepts."""
+    if isinstance(value, _LeftOut):
+        return _is_optional(expected) or matches(expected, value.default, loose)
     if isinstance(expected, str):
         return isinstance(value, str) and _fold(expected, loose) == _fold(value, loose)
     if _is_choice(expected):
@@ -48,7 +89,7 @@ def matches(expected: Any, value: Any, loose: bool = False) -> bool:
         return any(matches(option, value, loose) for option in expected["any_of"])
     if isinstance(expected, Mapping):
         return isinstance(value, Mapping) and all(
-            (value.get(name) is None and _is_choice(inner) and inner.get("optional"))
+            (value.get(name) is None and _is_optional(inner))
             or (name in value and matches(inner, value[name], loose))
             for name, inner in expected.items()
         )
@@ -69,9 +110,15 @@ def _fold(text: str, loose: bool) -> str:
 
 
 def _show(value: Any) -> str:
+    if isinstance(value, _LeftOut):
+        return f"nothing, which means {_show(value.default)}"
     if _is_choice(value):
         return " or ".join(map(_show, value["any_of"])) or "nothing"
-    return json.dumps(value, ensure_ascii=False, default=str)[:200]
+    return json.dumps(value, ensure_ascii=False, default=_shown_default)[:200]
+
+
+def _shown_default(value: Any) -> Any:
+    return value.default if isinstance(value, _LeftOut) else str(value)
 
 
 def examples(expected: Any) -> list[Any]:

@@ -1,6 +1,6 @@
 """Tools' JSON Schemas: one spelling for all dialects, and checking arguments against them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import unquote
 from weakref import WeakKeyDictionary
@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 import jsonschema_rs
 
 from toolexp.errors import InputError
+from toolexp.inputs import many
 from toolexp.suite.files import MAX_DEPTH, check_depth
 from toolexp.suite.types import Tool
 
@@ -98,18 +99,22 @@ def _allow_null(schema: Schema) -> None:
         schema["enum"] = [*schema["enum"], None]
 
 
-def _branches(schema: Any) -> Iterator[Schema]:
-    if isinstance(schema, dict):
-        yield schema
-        for key in ("allOf", "anyOf", "oneOf"):
-            for branch in schema[key] if isinstance(schema.get(key), list) else ():
-                yield from _branches(branch)
+def alternatives(schemas: list[Any], root: Mapping[str, Any]) -> list[Schema]:
+    """The schemas, and all others that describe the same value through `$ref` or a branch."""
+    found: dict[int, Schema] = {}
+    waiting = list(schemas)
+    while waiting:
+        if isinstance(schema := waiting.pop(), dict) and id(schema) not in found:
+            found[id(schema)] = schema
+            waiting.append(_target(root, schema))
+            for key in ("allOf", "anyOf", "oneOf"):
+                waiting += many(schema.get(key))
+    return list(found.values())
 
 
 def _compile(tool: Tool, partial: bool) -> jsonschema_rs.Validator:
     def lists_properties(schema: Schema) -> bool:
-        target = _target(tool.parameters, schema)
-        return any(branch.get("properties") for branch in (schema, *_branches(target)))
+        return any(option.get("properties") for option in alternatives([schema], tool.parameters))
 
     def close(schema: Schema, under: str) -> Schema:
         if isinstance(schema.get("items"), list):  # a tuple, as drafts before 2020 wrote it
@@ -126,7 +131,7 @@ def _compile(tool: Tool, partial: bool) -> jsonschema_rs.Validator:
                 schema["anyOf"] = schema.pop("oneOf")
         # Branches and definitions are closed by the schema that uses them, not one by one.
         is_value = under in ("properties", "patternProperties", *_INSIDE)
-        if not under or (is_value and any(map(lists_properties, _branches(schema)))):
+        if not under or (is_value and lists_properties(schema)):
             schema.setdefault("unevaluatedProperties", False)
         return schema
 
