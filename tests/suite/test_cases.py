@@ -1,9 +1,11 @@
 import json
 import re
+from datetime import date, datetime, time
 
 import openpyxl
 import pandas as pd
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -31,6 +33,9 @@ RECORDS = [
 ]
 
 
+ALIASES = "- &0 [x]\n" + "".join(f"- &{i + 1} [{f'*{i},' * 300}]\n" for i in range(4))
+
+
 def csv(sep=",", header=HEADER):
     return pd.DataFrame(ROWS, columns=header).to_csv(index=False, sep=sep, lineterminator="\n")
 
@@ -55,6 +60,9 @@ SAVED = {
     "shouted.csv": csv(header=[" ID", "Query ", "TOOL", "Arguments"]).replace("none", "NONE"),
     "lines.jsonl": "\ufeff" + "\r\n\r\n".join(json.dumps(r, ensure_ascii=False) for r in RECORDS),
     "list.json": json.dumps(RECORDS, indent=2),
+    "commented.json": "// ours\n" + json.dumps(RECORDS, indent=2)[:-1] + ", /* more\nsoon */ ]",
+    "listed.yaml": yaml.safe_dump(RECORDS, allow_unicode=True).replace("1e3", "'1e3'"),
+    "fenced.csv": f"```csv\n{csv()}```\n",
     "wrapped.json": json.dumps({"cases": RECORDS}),
 }
 
@@ -88,6 +96,95 @@ def test_workbooks_frames_and_datasets(load, tmp_path):
         load(tmp_path / "cases.xlsx")
 
 
+def test_excels_plain_csv_is_read_with_a_warning_and_other_code_pages_are_refused(load, tmp_path):
+    path = tmp_path / "c.csv"
+    path.write_bytes("query,tool\r\nA “Café” nearby?,none\r\n".encode("cp1252"))
+    with pytest.warns(UserWarning, match="Windows-1252. If '“Café”' is wrong"):
+        assert load(path).cases[0].query == "A “Café” nearby?"
+    path.write_bytes("query,tool\nКакая погода в Москве?,none\n".encode("cp1251"))
+    with pytest.raises(InputError, match="save it as UTF-8"):
+        load(path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("query", ["€5", "π", "António"])
+def test_unicode_is_never_taken_for_a_code_page(load, tmp_path, encoding, query):
+    (path := tmp_path / "c.csv").write_text(f"query,tool\n{query},none\n", encoding=encoding)
+    assert load(path).cases[0].query == query
+
+
+def test_a_tab_separated_cell_may_start_with_a_quote(load, tmp_path):
+    cells = ['"Dune" showtimes', '"Say ""hi""\n""twice"""', 'A 5" nail', '"Unclosed']
+    (path := tmp_path / "c.tsv").write_text(
+        "query\ttool\n" + "".join(f"{c}\tnone\n" for c in cells)
+    )
+    queries = [case.query for case in load(path).cases]
+    assert queries == ['"Dune" showtimes', 'Say "hi"\n"twice"', 'A 5" nail', '"Unclosed']
+
+
+@given(st.lists(st.text('/*,]}"\\\n a')))
+def test_text_that_looks_like_a_comment_stays(tmp_path_factory, texts):
+    (path := tmp_path_factory.mktemp("json") / "c.json").write_text(json.dumps(texts) + ' // "')
+    assert files.read_json(path) == texts
+
+
+def test_yaml_has_only_the_types_of_json(tmp_path):
+    text = (
+        "a: &a [no, 007, 12:30, 2027-01-04, 1_0, '1', 1, 1.5, 1e3, true, ~]\n<<: {on: *a, 404: x}"
+    )
+    (path := tmp_path / "c.yml").write_text(text)
+    values = ["no", "007", "12:30", "2027-01-04", "1_0", "1", 1, 1.5, 1000.0, True, None]
+    assert files.read_json(path) == {"a": values, "on": values, "404": "x"}
+
+
+def workbook(path, cells):
+    book = openpyxl.Workbook()
+    book.active.append(["query", "tool", "answer"])
+    for row, (value, number_format) in enumerate(cells, 2):
+        book.active.append([f"q{row}", "none", value])
+        book.active.cell(row, 3).number_format = number_format
+    book.save(path)
+    return path
+
+
+SHOWN = {
+    (date(2024, 3, 4), "mm-dd-yy"): "2024-03-04",
+    (date(2024, 3, 4), "dd/mm/yyyy"): "04/03/2024",
+    (date(2024, 3, 4), r"[$-409]dddd\,\ mmmm\ d\,\ yyyy;@"): "Monday, March 4, 2024",
+    (date(2024, 3, 4), "d-mmm-yy"): "4-Mar-24",
+    (datetime(2024, 3, 4, 15, 5), "yyyy-mm-dd h:mm"): "2024-03-04 15:05",
+    (time(15, 5), "h:mm AM/PM"): "3:05 PM",
+    (time(0, 5, 9), "mm:ss"): "05:09",
+    (0.15, "0%"): "15%",
+    (0.1525, "0.0%"): "15.3%",
+    (7, "000"): "007",
+    (1234.5, '"$"#,##0.00_);[Red]("$"#,##0.00)'): "$1,234.50",
+    (-5, '"$"#,##0_);("$"#,##0)'): "-$5",
+    (2.5, r"0.0#\ [$€-407]"): "2.5 €",
+    (0.1 + 0.2, "General"): "0.3",
+    (1200, "General"): "1200",
+    (12345, "0.00E+00"): "12345",
+    (0.5, "# ?/?"): "0.5",
+}
+
+
+def test_a_workbooks_cells_are_read_as_shown(load, tmp_path):
+    cases = load(workbook(tmp_path / "c.xlsx", SHOWN)).cases
+    assert [case.answer[0] for case in cases] == list(SHOWN.values())
+
+
+@pytest.mark.parametrize(("value", "message"), [("#N/A", "the error #N/A"), ("=1+1", "no value")])
+def test_a_cell_that_shows_no_value_is_refused(load, tmp_path, value, message):
+    with pytest.raises(InputError, match=f"cell C2 .*{message}"):
+        load(workbook(tmp_path / "c.xlsx", [(value, "General")]))
+
+
+def test_an_empty_tools_file_is_named(tmp_path):
+    (tmp_path / "tools.json").touch()
+    with pytest.raises(InputError, match=r"tools\.json: there are no tools"):
+        Suite.load(tmp_path / "tools.json", RECORDS)
+
+
 def test_columns_are_mapped(load, tmp_path):
     (path := tmp_path / "c.csv").write_text("Text,Label,date\nHi,none,May \n")
     [case] = load(path, columns={"query": "text", "tool": "Label", "asked": "date"}).cases
@@ -109,6 +206,17 @@ def test_columns_are_mapped(load, tmp_path):
         ("c.jsonl", '{"query": "a", "calls": []}\n{"query": }', "line 2, column 11"),
         ("c.jsonl", '{"query": "a", "query": "b"}', "'query' appears twice"),
         ("c.jsonl", '\n{"id": 7, "query": "a", "tool": "x"}', "c.jsonl, line 2, case '7': unknown"),
+        ("c.csv", "query,,tool\na,Oslo,none\n", "row 2: column 2 has a value but no heading"),
+        ("c.json", '[{"query": "a", "calls": []}] /* b', "not valid JSON"),
+        ("c.yaml", "- query: a\n  query: b", "line 2: the key 'query' appears twice"),
+        ("c.yaml", "- query: a: b", "not valid YAML.*line 1, column 11"),
+        ("c.yaml", "- !!python/name:os.getcwd", "not valid YAML"),
+        ("c.yaml", "&loop [*loop]", "64 levels"),
+        pytest.param("c.yaml", "[" * 5000, "64 levels", id="deep YAML"),
+        pytest.param("c.yaml", ALIASES, "10,000,000 values", id="aliases"),
+        ("c.json", '[{"system": "SYSTEM: …", "chat": "USER: Hi"}]', "Glaive format.*CSV or xlsx"),
+        ("c.json", '[{"query": "a", "api_list": [], "query_id": 1}]', "ToolBench format"),
+        ("c.xml", "<cases/>", "is not JSON. Tools are read from"),
         pytest.param("c.json", "[" * 100_000, "64 levels", id="deep"),
     ],
 )

@@ -4,6 +4,8 @@ from collections import Counter
 import huggingface_hub
 import pytest
 
+from tests.kit import grid
+from tests.servers import Say, Server
 from toolexp.errors import InputError
 from toolexp.score.bfcl import bfcl_valid
 from toolexp.score.calls import Made, judge
@@ -90,6 +92,18 @@ def test_relevance_and_broken_keys(folder, load):
     assert [bfcl_valid(always, calls) for calls in replies] == [False, False, True]
     assert suite.broken == {"simple_python_3": 'book_seats: seats: "2" is not of type "integer"'}
     assert bfcl_valid(load([{"query": "Hi", "calls": []}]).cases[0], []) is None
+
+
+def test_a_key_that_names_a_tool_not_on_offer_is_broken_and_has_no_score(folder):
+    keys = folder / "possible_answer/BFCL_v4_simple_python.json"
+    keys.write_text(keys.read_text().replace("stats_mean", "median"))
+    suite = Suite.load(bfcl=folder)
+    assert suite.broken["simple_python_2"] == "median: the key's tool is not on offer"
+    assert "simple_python_2" in Suite.load(bfcl=folder, pool=True).left_out
+    with Server(lambda body: Say("No.")) as server:
+        trials = grid(server, suite).run(folder / "results").set_index("case")
+    unscored = trials.query("status != 'ok'")["reason"]
+    assert dict(unscored) == {"simple_python_2": suite.broken["simple_python_2"]}
 
 
 def test_questions_without_their_keys_are_refused(folder):

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from toolexp.errors import InputError
 from toolexp.paths import KIT
 from toolexp.suite.lint import describe_tool, lint
 from toolexp.suite.names import PORTABLE, portable
+from toolexp.suite.schema import violation
 from toolexp.suite.similarity import similarity, words
 from toolexp.suite.snapshot import snapshot_mcp
 from toolexp.suite.tools import read_tools
@@ -34,11 +36,18 @@ def test_every_format_gives_the_same_tool(tmp_path):
     schema = {"required": ["city"], "properties": properties, "type": "object"}
     upper = json.loads(json.dumps(schema).replace("string", "STRING").replace("object", "OBJECT"))
     head = {"name": "get_weather", "description": "Gives a forecast."}
+    named = {"name": "unit", **unit}
+    optional = named | {"optional": True}  # docker/mcp-registry's internal/mcp/types.go
     drafted = {"$schema": "http://json-schema.org/draft-07/schema#", **schema}
     formats = [
         [{"type": "function", "function": head | {"parameters": schema}}],
         {"model": "any", "tools": [{"type": "function", **head, "parameters": schema}]},
         [head | {"input_schema": schema}],
+        [head | {"args_schema": schema}],
+        [head | {"schema": schema, "annotations": {"readOnlyHint": True}}],
+        [head | {"arguments": [{"name": "city", "type": "string", "desc": "Where."}, optional]}],
+        [head | {"parameters": [{"name": "city", "required": True} | properties["city"], named]}],
+        [head | {"arguments": [{"name": "city"}, {"name": "unit"}], "inputSchema": schema}],
         [{"functionDeclarations": [head | {"parameters": upper}]}],
         {"jsonrpc": "2.0", "result": {"tools": [head | {"inputSchema": drafted}]}},
     ]
@@ -54,6 +63,17 @@ def test_every_format_gives_the_same_tool(tmp_path):
     [
         ([{"name": "a"}, {"name": "a"}], "tool 2: two tools are named 'a'"),
         ([{"description": "x"}], "needs a name"),
+        ([{"name": "a", "fields": [{"name": "city"}]}], "'fields' is not read"),
+        ([{"name": "a", "properties": {"city": {}}}], "'properties' is not read"),
+        ([{"name": "a", "params": ["city"]}], "'params' is not read"),
+        ([{"name": "a", "summary": "Gives a forecast."}], "rename it to 'description'"),
+        ([{"name": "a", "parameters": {"type": "object"}, "required": ["x"]}], "belongs inside"),
+        ([{"name": "a", "schema": {"type": "object"}, "arguments": [{"name": "x"}]}], "keep one"),
+        ([{"name": "a", "arguments": ["city"]}], "an object with a name"),
+        ([{"name": "a", "arguments": [{"name": "x", "pattern": "("}]}], "not a regular expr"),
+        ({"tools": [{"name": "a"}], "functions": [{"name": "a"}]}, "two tools"),
+        ({"openapi": "3.1.0", "paths": {}}, "OpenAPI format, which is not read. Tools are read"),
+        ({"tool_name": "a", "api_list": []}, "ToolBench format"),
         ([{"name": "a", "paramters": {}}], "did you mean 'parameters'"),
         ([{"name": "a", "parameters": {"city": {"type": "string"}}}], "must look like"),
         (
@@ -65,6 +85,41 @@ def test_every_format_gives_the_same_tool(tmp_path):
 def test_bad_tools_are_refused(definitions, message):
     with pytest.raises(InputError, match=message):
         read_tools(definitions)
+
+
+@pytest.mark.parametrize(
+    ("schema", "right", "wrong"),
+    [
+        ({"exclusiveMinimum": True, "minimum": 0}, 1, 0),  # Dokploy/mcp#74
+        ({"exclusiveMaximum": False, "maximum": 9}, 9, 10),
+        ({"properties": {"y": {"required": True}}, "required": True}, {"y": 1}, {}),
+        ({"properties": {"y": {"required": False}}}, {}, {"z": 1}),
+        ({"pattern": r"^[\w-.]+$"}, "a-b.c", "a/b"),
+        ({"items": {"pattern": r"^{\d+}$"}}, ["{1}"], ["1"]),
+    ],
+)
+def test_older_and_looser_schemas_load_and_are_enforced(schema, right, wrong):
+    [tool] = read_tools([{"name": "a", "parameters": {"properties": {"x": schema}}}])
+    assert violation(tool, {"x": right}) is None
+    assert violation(tool, {"x": wrong}).startswith("x")
+    assert (violation(tool, {}) is not None) == schema.get("required", False)
+    assert not re.search("true|false|parent|lenient", json.dumps(tool.parameters))
+
+
+def test_a_tool_with_no_parameters_may_have_other_keys():
+    extra = {"tags": ["time"], "version": 2, "arguments": [], "outputSchema": {"type": "object"}}
+    [tool] = read_tools([{"name": "now", "title": "The time", **extra}])
+    assert tool.parameters == {"type": "object", "properties": {}}
+
+
+def test_every_tool_of_livemcp_loads(public_data):
+    servers = json.loads((public_data / "livemcp/servers.json").read_bytes())
+    pairs = [pair for s in servers for pair in zip(s["tools"], read_tools(s), strict=True)]
+    assert len(pairs) == 527
+    for given_tool, tool in pairs:
+        assert list(tool.parameters["properties"]) == list(
+            given_tool["inputSchema"].get("properties", {})
+        )
 
 
 @given(

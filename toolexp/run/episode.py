@@ -77,6 +77,8 @@ class Player:
     functions: Functions
 
     async def play(self, trial: Trial) -> Episode:
+        if trial.case.unanswerable:
+            return Episode(trial, status="unsupported", reason=trial.case.broken)
         episode = Episode(trial)
         try:
             steps = self.design.options.max_steps if trial.arm.output == "none" else 1

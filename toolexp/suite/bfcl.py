@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -76,23 +77,21 @@ def _case(item: Mapping[str, Any], keys: Mapping[str, Any], definitions: Definit
         raise InputError(f"{item['id']} has no key in the possible_answer folder beside this file")
     raw = {function["name"]: function for function in reversed(item["function"])}
     tools = {f["name"]: definitions[json.dumps(raw[f["name"]])] for f in item["function"]}
-    key = tuple(
-        KeyCall(name, accepted, raw[name]["parameters"])
-        for call in keys.get(item["id"], ())
-        for name, accepted in call.items()
-    )
-    calls = tuple(Expected((c.name,), _fields(c.accepted, tools[c.name].parameters)) for c in key)
-    faults = (_why_broken(call, tools[call.tools[0]]) for call in calls)
-    return Case(
+    listed = [pair for call in keys.get(item["id"], ()) for pair in call.items()]
+    case = Case(
         id=item["id"],
         messages=tuple(item["question"][0]),
-        calls=calls,
-        any_call=not key and not category.endswith("irrelevance"),
+        any_call=not listed and not category.endswith("irrelevance"),
         tools=tuple(tools.values()),
         fields={"category": category},
-        broken=next(filter(None, faults), None),
-        bfcl=key,
     )
+    if absent := [name for name, _ in listed if name not in tools]:
+        calls = tuple(Expected((name,)) for name, _ in listed)
+        return replace(case, calls=calls, broken=f"{absent[0]}: the key's tool is not on offer")
+    key = tuple(KeyCall(name, accepted, raw[name]["parameters"]) for name, accepted in listed)
+    calls = tuple(Expected((c.name,), _fields(c.accepted, tools[c.name].parameters)) for c in key)
+    faults = (_why_broken(call, tools[call.tools[0]]) for call in calls)
+    return replace(case, calls=calls, broken=next(filter(None, faults), None), bfcl=key)
 
 
 def _fields(accepted: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,21 +8,24 @@ from toolexp.errors import InputError, unknown
 from toolexp.hashing import digest
 from toolexp.inputs import at, many
 from toolexp.suite.arguments import examples
-from toolexp.suite.files import Placed
+from toolexp.suite.files import Placed, parse_json
+from toolexp.suite.formats import refuse_foreign
+from toolexp.suite.messages import Message, read_messages, split_reference
 from toolexp.suite.records import KEYS
 from toolexp.suite.schema import violation
 from toolexp.suite.tools import read_tools, refuse_near_misses
-from toolexp.suite.types import Case, Expected, Tool, has_rules, is_text, text_of
+from toolexp.suite.types import Case, Expected, Tool, has_rules
 
-_ROLES = ("system", "developer", "user", "assistant", "tool")
+_LABELS = ("calls", "tool", "should_call_tool")
 _TAKEN = frozenset((*FACTORS, *DESIGN, *MEASURES))
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 def make_cases(rows: Placed, catalogue: Mapping[str, Tool]) -> list[Case]:
     """One checked case for each record."""
-    if blank := [p for p, row in rows if not row.keys() & {"calls", "tool", "should_call_tool"}]:
+    if blank := [p for p, row in rows if not _is_labelled(row)]:
         with at(blank[0]):
+            refuse_foreign(dict(rows)[blank[0]])
             _fields(dict(rows)[blank[0]])  # a misspelt key is the likelier cause
         more = "".join(f", {place.rpartition(' ')[2]}" for place in blank[1:20])
         more += ", …" if len(blank) > 20 else ""
@@ -44,11 +47,16 @@ def make_cases(rows: Placed, catalogue: Mapping[str, Tool]) -> list[Case]:
 
 
 def _case(row: Mapping[str, Any], catalogue: Mapping[str, Tool]) -> Case:
-    fields, messages = _fields(row), _messages(row)
+    fields = _fields(row)
+    messages, reference = split_reference(_messages(row))
+    if reference:
+        row = _with_reference(row, messages, reference)
     own = _own_tools(row["tools"], catalogue) if "tools" in row else None
     tools = catalogue if own is None else {tool.name: tool for tool in own}
     calls = tuple(_expected(call, tools) for call in _calls(row, tools))
     _check_order(calls)
+    if reference:
+        _check_reference(reference, calls)
     needed = _TRUTH.get(_text(row.get("should_call_tool", bool(calls))).casefold())
     if needed is None:
         raise InputError(f"should_call_tool must be true or false, not {row['should_call_tool']!r}")
@@ -60,7 +68,7 @@ def _case(row: Mapping[str, Any], catalogue: Mapping[str, Tool]) -> Case:
     content = [messages, results, own and [tool.name for tool in own]]
     return Case(
         id=_text(row["id"]) if "id" in row else digest(content)[:12],
-        messages=messages,
+        messages=tuple(messages),
         calls=calls,
         any_call=needed and not calls,
         tools=own,
@@ -88,6 +96,10 @@ def _only(value: Any, keys: Sequence[str], what: str) -> Mapping[str, Any]:
 
 def _fields(row: Mapping[str, Any]) -> dict[str, Any]:
     fields = {k: v.strip() if isinstance(v, str) else v for k, v in row.items() if k not in KEYS}
+    if "messages" in row:
+        fields.pop("system", None)  # the system prompt, where Anthropic's format keeps it
+    if isinstance(fields.get("functions"), list):
+        raise InputError("the old `functions` is not read; rename it to `tools`")
     refuse_near_misses(fields, KEYS)
     for key in fields:
         if key.casefold() in ("args", "params", "parameters"):
@@ -100,7 +112,7 @@ def _fields(row: Mapping[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def _messages(row: Mapping[str, Any]) -> tuple[Mapping[str, Any], ...]:
+def _messages(row: Mapping[str, Any]) -> list[Message]:
     if "query" in row and "messages" in row:
         raise InputError("give either `query` or `messages`")
     if "query" not in row and "messages" not in row:
@@ -108,27 +120,42 @@ def _messages(row: Mapping[str, Any]) -> tuple[Mapping[str, Any], ...]:
     if "query" in row:
         if isinstance(row["query"], list | dict):
             raise InputError("the query must be text; give a conversation as `messages`")
-        return ({"role": "user", "content": _text(row["query"])},)
-    messages = many(row["messages"])
-    for message in messages:
-        if not isinstance(message, Mapping) or not message.keys() & {"content", "tool_calls"}:
-            raise InputError(f"a message needs a role and content: {message!r:.60}")
-        if message.get("role") not in _ROLES:
-            raise InputError(unknown("role", message.get("role"), _ROLES))
-    messages = [_flattened(message) for message in messages]
-    if not any(message["role"] == "user" and message.get("content") for message in messages):
-        raise InputError("the messages hold nothing that the user said")
-    if messages[0]["role"] == "developer":
-        messages[0] = {**messages[0], "role": "system"}
-    return tuple(messages)
+        return [{"role": "user", "content": _text(row["query"])}]
+    system = [{"role": "system", "content": row["system"]}] if "system" in row else []
+    return read_messages([*system, *many(row["messages"])])
 
 
-def _flattened(message: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The message, with plain text in place of a list of nothing but text parts."""
-    content = message.get("content")
-    if isinstance(content, list) and all(map(is_text, content)):
-        return {**message, "content": text_of(content)}
-    return message
+def _is_labelled(row: Mapping[str, Any]) -> bool:
+    last = many(row.get("messages") or None)[-1]
+    replied = isinstance(last, Mapping) and last.get("role") == "assistant"
+    return replied or not row.keys().isdisjoint(_LABELS)
+
+
+def _with_reference(
+    row: Mapping[str, Any], sent: Sequence[Message], reference: Sequence[Message]
+) -> Mapping[str, Any]:
+    """The record with the calls of its closing assistant turn, unless it gives its own."""
+    if row.keys() & {"calls", "tool"}:
+        return row
+    functions = [call["function"] for turn in reference for call in turn.get("tool_calls") or ()]
+    if not functions and sent[-1]["role"] == "tool" and "should_call_tool" not in row:
+        raise InputError(
+            "the messages end in an answer after tool results, so the turn to test is unclear: "
+            'end them at the call, or give "calls": [] to test that no more are made'
+        )
+    with at("the arguments in the closing assistant turn"):
+        calls = [
+            {"tool": function["name"], "arguments": parse_json(function["arguments"] or "{}")}
+            for function in functions
+        ]
+    return {**row, "calls": calls}
+
+
+def _check_reference(reference: Sequence[Message], calls: Sequence[Expected]) -> None:
+    made = {call["function"]["name"] for turn in reference for call in turn.get("tool_calls") or ()}
+    expected = {name for call in calls for name in call.tools}
+    if bool(made) != bool(expected) or not made <= expected:
+        raise InputError("the closing assistant turn is the right reply, and the label differs")
 
 
 def _own_tools(given: Any, catalogue: Mapping[str, Tool]) -> tuple[Tool, ...]:

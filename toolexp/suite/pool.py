@@ -34,7 +34,9 @@ def pool(cases: Sequence[Case]) -> tuple[dict[str, Tool], tuple[Case, ...], dict
     refused = _refusals(sorted(first.values(), key=lambda tool: -needed[tool]))
     kept, left_out = [], {}
     for case, tools in targets.items():
-        if not tools:
+        if case.unanswerable:
+            left_out[case.id] = "its key names a tool that it does not offer"
+        elif not tools:
             left_out[case.id] = "its label holds only for its own menu"
         elif why := next((refused[tool] for tool in tools if tool in refused), None):
             left_out[case.id] = why

@@ -9,6 +9,7 @@ import jsonschema_rs
 
 from toolexp.errors import InputError
 from toolexp.inputs import many
+from toolexp.suite import patterns
 from toolexp.suite.files import MAX_DEPTH, check_depth
 from toolexp.suite.types import Tool
 
@@ -20,6 +21,7 @@ _IN_PLACE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
 _INSIDE = ("items", "prefixItems", "additionalItems", "additionalProperties", "contains")
 _FIRST = {key: i for i, key in enumerate(("type", "description", "enum", "properties", "required"))}
 _TYPES = {"dict": "object", "float": "number", "tuple": "array"}
+_REQUIRED = "required by its parent"  # marks a property until the schema above it is reached
 
 
 def _rebuild(schema: Any, change: Callable[[Schema, str], Schema], under: str = "") -> Any:
@@ -76,11 +78,12 @@ def _parts(value: Any, root: Schema, seen: dict[int, int], depth: int) -> int:
     return seen[id(value)]
 
 
-def _respell(schema: Schema, _: str) -> Schema:
+def _respell(schema: Schema, under: str) -> Schema:
     for key in ("$ref", "$dynamicRef"):
         if not str(schema.get(key, "#")).startswith("#"):
             raise InputError(f"{key} {schema[key]!r} points outside the schema and is not fetched")
     schema.pop("$schema", None)
+    _update_old_drafts(schema, under)
     if schema.get("required") == []:
         del schema["required"]
     if isinstance(kind := schema.get("type"), str):
@@ -90,6 +93,24 @@ def _respell(schema: Schema, _: str) -> Schema:
         elif schema.pop("nullable", False):
             _allow_null(schema)
     return {key: schema[key] for key in sorted(schema, key=lambda k: (_FIRST.get(k, 9), k))}
+
+
+def _update_old_drafts(schema: Schema, under: str) -> None:
+    """Respell the keywords that were true or false in drafts 3 and 4, which providers refuse."""
+    for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+        if isinstance(schema.get(flag), bool) and schema.pop(flag) and bound in schema:
+            schema[flag] = schema.pop(bound)
+    if (
+        isinstance(schema.get("required"), bool)
+        and schema.pop("required")
+        and under == "properties"
+    ):
+        schema[_REQUIRED] = True
+    properties = schema.get("properties")
+    for name, inner in properties.items() if isinstance(properties, dict) else ():
+        if isinstance(inner, dict) and inner.pop(_REQUIRED, False):
+            listed = many(schema.get("required", []))
+            schema["required"] = listed if name in listed else [*listed, name]
 
 
 def _allow_null(schema: Schema) -> None:
@@ -124,6 +145,8 @@ def _compile(tool: Tool, partial: bool) -> jsonschema_rs.Validator:
             _allow_null(schema)
         elif "default" in schema and isinstance(schema.get("enum"), list):
             schema["enum"] = [*schema["enum"], schema["default"]]
+        if isinstance(schema.get("pattern"), str) and not patterns.is_strict(schema["pattern"]):
+            schema[patterns.KEYWORD] = schema.pop("pattern")
         if partial:
             for key in ("required", "dependentRequired", "minProperties", "if", "not"):
                 schema.pop(key, None)
@@ -137,7 +160,10 @@ def _compile(tool: Tool, partial: bool) -> jsonschema_rs.Validator:
 
     try:
         return jsonschema_rs.Draft202012Validator(
-            _rebuild(tool.parameters, close), validate_formats=False, offline=True
+            _rebuild(tool.parameters, close),
+            validate_formats=False,
+            offline=True,
+            keywords={patterns.KEYWORD: patterns.Lenient},
         )
     except ValueError as error:
         why = _explain(error) if isinstance(error, jsonschema_rs.ValidationError) else error

@@ -2,20 +2,25 @@
 
 import csv
 import io
+import re
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from toolexp.errors import InputError
 from toolexp.inputs import at
+from toolexp.suite.cells import shown
 from toolexp.suite.files import MAX_BYTES, Placed, check_size, read_bytes, read_text
 from toolexp.suite.formulas import unguard
 
 HEADER_ROWS = 20  # a table's header is looked for in this many rows
 _EXCEL = (".xlsx", ".xlsm")
 SUFFIXES = (".csv", ".tsv", ".txt", *_EXCEL)
+# A cell between tabs that opens with a quote: either quoted whole, or text that starts with one.
+_TAB_CELL = re.compile(r'(?<![^\t\n]) *+(?:"(?:[^"]++|"")*+"(?![^\t\n])|("[^\t\n]*))')
 
 
 def heading(name: object) -> str:
@@ -57,6 +62,8 @@ def _under(
     for number, row in enumerate(rows, first):
         if any(cell.strip() for cell in row[max(named) + 1 :]):
             raise InputError(f"row {number} has more cells than the header; quote text with commas")
+        if bare := [i for i in range(min(named), len(row)) if i not in named and row[i].strip()]:
+            raise InputError(f"row {number}: column {bare[0] + 1} has a value but no heading")
         cells = {name: row[i] for i, name in named.items() if i < len(row) and row[i].strip()}
         if cells and row != header:
             yield number, cells
@@ -70,7 +77,13 @@ def _splits(path: Path) -> Iterator[tuple[str, Iterator[list[str]]]]:
         yield "", _csv_rows(text, separator)
 
 
+def _quoted(cell: re.Match[str]) -> str:
+    return '"{}"'.format(cell[1].replace('"', '""')) if cell[1] else cell[0]
+
+
 def _csv_rows(text: str, separator: str) -> Iterator[list[str]]:
+    if separator == "\t":  # many programs write tabs with no quoting at all
+        text = _TAB_CELL.sub(_quoted, text)
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:
@@ -88,9 +101,19 @@ def _sheets(path: Path) -> Iterator[tuple[str, Iterator[list[str]]]]:
     try:
         check_size(sum(part.file_size for part in zipfile.ZipFile(data).infolist()))
         book = openpyxl.load_workbook(data, read_only=True, data_only=True)
+        formulas = openpyxl.load_workbook(data, read_only=True)
     except (zipfile.BadZipFile, KeyError, OSError, SyntaxError):
         raise InputError("is not an xlsx workbook") from None
-    for sheet in book.worksheets:
+    for sheet, twin in zip(book.worksheets, formulas.worksheets, strict=True):
         sheet.reset_dimensions()
-        rows = sheet.iter_rows(values_only=True)
-        yield sheet.title, (["" if cell is None else str(cell) for cell in row] for row in rows)
+        twin.reset_dimensions()
+        rows = zip(sheet.iter_rows(), twin.iter_rows(), strict=True)
+        yield sheet.title, (list(map(_cell, *pair)) for pair in rows)
+
+
+def _cell(cell: Any, formula: Any) -> str:
+    if cell.data_type == "e":
+        raise InputError(f"cell {cell.coordinate} shows the error {cell.value}")
+    if formula.data_type == "f" and cell.value is None and cell.data_type == "n":
+        raise InputError(f"cell {cell.coordinate} has a formula but no value; save it from Excel")
+    return shown(cell.value, cell.number_format)

@@ -91,7 +91,10 @@ def read(keys: Mapping[str, Any]) -> tuple[str, dict[str, Tool], list[Case]]:
         if "cases" not in keys:
             raise InputError("a suite needs cases as well as tools")
         tools = {tool.name: tool for tool in read_tools(keys.get("tools", []))}
-        cases = make_cases(read_rows(keys["cases"], keys.get("columns", {})), tools)
+        rows = read_rows(keys["cases"], keys.get("columns", {}))
+        if not tools and "tools" in keys and any("tools" not in row for _, row in rows):
+            raise InputError(f"{keys['tools']}: there are no tools here, and a case brings none")
+        cases = make_cases(rows, tools)
         name = keys.get("builtin") or (file.stem if file else "suite")
         if not tools and (bare := [case.id for case in cases if case.tools is None]):
             raise InputError(f"{name}: there are no tools, and case {bare[0]!r} brings none")

@@ -1,5 +1,6 @@
 """Reading tools: OpenAI, Anthropic, Gemini and MCP definitions, and typed Python functions."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from functools import lru_cache
@@ -7,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from toolexp.errors import InputError, unknown
-from toolexp.inputs import at
+from toolexp.inputs import at, many
 from toolexp.suite.files import numbered, read_records
-from toolexp.suite.schema import checked, standard
+from toolexp.suite.formats import refuse_foreign
+from toolexp.suite.schema import Schema, checked, standard
 from toolexp.suite.types import Tool
 
 _WRAPPERS = ("function", "tools", "functions", "functionDeclarations", "function_declarations")
@@ -19,11 +21,21 @@ _SCHEMAS = (
     "inputSchema",
     "parametersJsonSchema",
     "parameters_json_schema",
+    "arguments",
+    "args_schema",
+    "schema",
+)
+_OUTPUTS = ("outputSchema", "output_schema", "response", "responseJsonSchema", "returns")
+# Keys that are known to hold neither a tool's parameters nor its description.
+_ASIDES = (
+    *_OUTPUTS,
+    *("title", "annotations", "icons", "execution", "_meta"),
+    *("cache_control", "input_examples", "metadata"),
 )
 
 
 def read_tools(source: Any) -> list[Tool]:
-    """The tools in a JSON or JSON Lines file, or in a list of definitions or functions."""
+    """The tools in a JSON, JSON Lines or YAML file, or in a list of definitions or functions."""
     if isinstance(source, str | Path):
         placed = read_records(source)
     elif isinstance(source, Mapping) and all(isinstance(t, Tool) for t in source.values()):
@@ -50,7 +62,8 @@ def _unwrap(item: Any) -> Iterator[Any]:
         for inner in item:
             yield from _unwrap(inner)
     elif isinstance(item, Mapping) and (keys := [k for k in (*_WRAPPERS, "result") if k in item]):
-        yield from _unwrap(item[keys[0]])
+        for key in keys:
+            yield from _unwrap(item[key] or [])
     else:
         yield item
 
@@ -62,18 +75,69 @@ def _tool(definition: Any) -> Tool:
         from toolexp.suite.functions import define
 
         definition = define(definition)
+    if isinstance(definition, Mapping):
+        refuse_foreign(definition)
     name = definition.get("name") if isinstance(definition, Mapping) else None
     if not isinstance(name, str) or not name.strip():
         raise InputError(f"a tool needs a name, a description and parameters: {definition!r:.80}")
     with at(f"tool {name!r}"):
-        refuse_near_misses(
-            definition, ("description", *_SCHEMAS), ("outputSchema", "output_schema")
-        )
-        description = definition.get("description") or ""
-        if not isinstance(description, str):
-            raise InputError("the description must be text")
-        parameters: Any = next((definition[key] for key in _SCHEMAS if definition.get(key)), {})
-        return checked(Tool(name, description, standard(parameters)))
+        refuse_near_misses(definition, ("description", *_SCHEMAS), _ASIDES)
+        return checked(Tool(name, _description(definition), _parameters(definition)))
+
+
+def _unknown(definition: Mapping[str, Any]) -> dict[str, Any]:
+    known = ("name", "description", *_SCHEMAS, *_ASIDES)
+    return {key: value for key, value in definition.items() if value and key not in known}
+
+
+def _description(definition: Mapping[str, Any]) -> str:
+    description = definition.get("description") or ""
+    if not isinstance(description, str):
+        raise InputError("the description must be text")
+    for key, value in _unknown(definition).items():
+        if not description and isinstance(value, str) and " " in value:
+            raise InputError(f"{key!r} is not read; rename it to 'description', or remove it")
+    return description
+
+
+def _parameters(definition: Mapping[str, Any]) -> Schema:
+    """The tool's parameters. One that seems to have none may not hide them under another key."""
+    if isinstance(definition.get("required"), list) and definition["required"]:
+        raise InputError("'required' belongs inside the parameters")
+    given = {key: definition[key] for key in _SCHEMAS if definition.get(key)}
+    schemas = [standard(_from_list(v) if isinstance(v, list) else v) for v in given.values()]
+    if any(set(other["properties"]) != set(schemas[0]["properties"]) for other in schemas[1:]):
+        raise InputError(f"{' and '.join(given)} give different parameters; keep one")
+    for key, value in _unknown(definition).items():
+        if not schemas and _could_be_parameters(key, value):
+            raise InputError(f"{key!r} is not read; rename it to 'parameters', or remove it")
+    return schemas[0] if schemas else standard({})
+
+
+def _could_be_parameters(key: Any, value: Any) -> bool:
+    if re.search("(?i)param|args|argument|input|schema", str(key)):
+        return True
+    return any(isinstance(item, Mapping) for item in many(value))
+
+
+def _from_list(listed: list[Any]) -> Schema:
+    """The schema for a list of parameters, each with its `name`, as Docker's MCP registry has."""
+    if not all(isinstance(item, Mapping) and isinstance(item.get("name"), str) for item in listed):
+        raise InputError("each of a list of parameters must be an object with a name")
+    # A list marks either those that are required or those that are not.
+    marks_required = any(item.get("required") is True for item in listed)
+    properties, required = {}, []
+    for item in listed:
+        schema = {"description" if key == "desc" else key: v for key, v in item.items() if v != ""}
+        if (name := schema.pop("name", "")) in properties:
+            raise InputError(f"two parameters are named {name!r}")
+        optional = schema.pop("optional", marks_required or "default" in schema)
+        if isinstance(schema.get("required"), bool):
+            optional = not schema.pop("required")
+        if not optional:
+            required.append(name)
+        properties[name] = schema
+    return {"type": "object", "properties": properties, "required": required}
 
 
 def refuse_near_misses(

@@ -44,6 +44,14 @@ class Case:
         return self.any_call or bool(self.calls)
 
     @property
+    def unanswerable(self) -> bool:
+        """Whether a public set's key names a tool that the case does not offer."""
+        if not self.broken or self.tools is None:
+            return False
+        offered = {tool.name for tool in self.tools}
+        return any(offered.isdisjoint(expected.tools) for expected in self.calls)
+
+    @property
     def target(self) -> str | None:
         """The expected tools, as `A`, `A|B` (either) or `A+B` (both)."""
         return "+".join("|".join(expected.tools) for expected in self.calls) or None

@@ -1,0 +1,95 @@
+import json
+
+import pytest
+
+from tests.kit import grid
+from tests.servers import Say, Server
+from toolexp.errors import InputError
+from toolexp.suite.types import Expected
+
+ASK = {"role": "user", "content": "Rain in Oslo?"}
+FUNCTION = {"name": "get_weather", "arguments": '{"city": "Oslo"}'}
+CALL = {"role": "assistant", "tool_calls": [{"id": "t1", "type": "function", "function": FUNCTION}]}
+RESULT = {"role": "tool", "tool_call_id": "t1", "content": "rain"}
+ANSWER = {"role": "assistant", "content": "Yes."}
+
+USE = {"type": "tool_use", "id": "t1", "name": "get_weather", "input": {"city": "Oslo"}}
+RETURNED = {"type": "tool_result", "tool_use_id": "t1", "content": "rain"}
+OSLO = (Expected(("get_weather",), {"city": "Oslo"}),)
+
+
+def blocks(role, *content):
+    parts = [{"type": "text", "text": c} if isinstance(c, str) else c for c in content]
+    return {"role": role, "content": parts}
+
+
+@pytest.mark.parametrize(
+    ("record", "sent", "calls"),
+    [
+        ({"messages": [ASK, CALL]}, [ASK], OSLO),
+        ({"messages": [ASK, ANSWER, CALL | {"weight": 1}]}, [ASK], OSLO),
+        ({"messages": [ASK, blocks("assistant", "Checking.", USE)]}, [ASK], OSLO),
+        ({"messages": [ASK, CALL], "should_call_tool": True}, [ASK], OSLO),
+        ({"messages": [ASK, CALL], "tool": "get_weather"}, [ASK], (Expected(("get_weather",)),)),
+        ({"messages": [ASK, ANSWER | {"weight": 0}, ASK, ANSWER]}, [ASK, ANSWER, ASK], ()),
+        ({"messages": [ASK, CALL, RESULT, CALL]}, [ASK, CALL, RESULT], OSLO),
+        ({"messages": [ASK, CALL, RESULT, ANSWER], "calls": []}, [ASK, CALL, RESULT], ()),
+    ],
+)
+def test_a_closing_assistant_turn_is_the_label_and_is_not_sent(load, record, sent, calls):
+    [case] = load([record]).cases
+    assert (list(case.messages), case.calls) == (sent, calls)
+
+
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        ({"messages": [ASK, CALL], "calls": []}, "the label differs"),
+        ({"messages": [ASK, CALL], "tool": "book_seats"}, "the label differs"),
+        ({"messages": [ASK, ANSWER], "tool": "book_seats"}, "the label differs"),
+        ({"messages": [ASK, CALL], "should_call_tool": False}, "contradicts"),
+        ({"messages": [ASK, CALL, RESULT, ANSWER]}, "the turn to test is unclear"),
+        ({"messages": [ASK, ANSWER | {"function_call": FUNCTION}]}, "old `function_call`"),
+        ({"messages": [ASK, ANSWER], "functions": [{"name": "a"}]}, "rename it to `tools`"),
+        ({"messages": [ASK, {"role": "assistant", "tool_calls": [FUNCTION]}]}, "incomplete"),
+        ({"messages": [blocks("user", {"type": "document"}), ANSWER]}, "'document' is not read"),
+        ({"messages": [ASK, blocks("assistant", USE | {"input": {"city": 1}})]}, "the schema"),
+    ],
+)
+def test_a_conversation_that_cannot_be_read_rightly_is_refused(load, record, message):
+    with pytest.raises(InputError, match=message):
+        load([record])
+
+
+def test_anthropics_blocks_become_chat_messages(load):
+    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AA"}}
+    failed = RETURNED | {"tool_use_id": "t2", "is_error": True} | blocks("", "down")
+    thought = {"type": "thinking", "thinking": "Look it up.", "signature": "s"}
+    messages = [
+        ASK,
+        blocks("assistant", thought, "Checking.", USE, USE | {"id": "t2"}),
+        blocks("user", RETURNED, failed, image),
+    ]
+    with pytest.warns(UserWarning, match="thinking blocks"):
+        [case] = load([{"system": "Be brief.", "messages": messages, "calls": []}]).cases
+    [first] = CALL["tool_calls"]
+    assert case.messages == (
+        {"role": "system", "content": "Be brief."},
+        ASK,
+        {"role": "assistant", "content": "Checking.", "tool_calls": [first, first | {"id": "t2"}]},
+        RESULT,
+        {"role": "tool", "tool_call_id": "t2", "content": '{"error": "down"}'},
+        blocks("user", {"type": "image_url", "image_url": {"url": "data:image/png;base64,AA"}}),
+    )
+    assert case.fields == {}
+
+
+@pytest.mark.parametrize("route", ["openai", "anthropic", "gemini"])
+def test_a_log_in_anthropics_format_is_scored_on_every_route(load, tmp_path, route):
+    book = {"type": "tool_use", "id": "t2", "name": "book_seats", "input": {"seats": 417}}
+    messages = [ASK, blocks("assistant", USE), blocks("user", RETURNED), blocks("assistant", book)]
+    with Server(lambda body: Say(calls=[("book_seats", {"seats": 417})])) as server:
+        trials = grid(server, load([{"messages": messages}]), route).run(tmp_path)
+    assert list(trials.iloc[0][["status", "outcome"]]) == ["ok", "correct"]
+    assert '"rain"' in json.dumps(server.requests)
+    assert "417" not in json.dumps(server.requests)
