@@ -1,3 +1,4 @@
+import asyncio
 import json
 import multiprocessing
 import os
@@ -15,6 +16,7 @@ import pytest
 import toolexp as tx
 from tests.kit import case, grid, replies, suite, tool
 from tests.servers import HANG, Fail, Say, Server
+from toolexp.run.store import Store
 
 A, B = Say(calls=[("a", {})]), Say(calls=[("b", {})])
 
@@ -214,3 +216,25 @@ def test_a_dead_senders_request_is_taken_over(tmp_path):
         assert run.result(100)["correct"].item()
     assert (sent, len(server.requests)) == (1, 2)
     assert not list(tmp_path.glob("cache.sqlite.*.lock"))
+
+
+def test_a_run_says_once_that_it_waits_and_makes_what_the_other_could_not(tmp_path):
+    said = []
+
+    async def fail():
+        await asyncio.sleep(0.35)
+        raise OSError
+
+    async def make():
+        return {"result": "second"}
+
+    async def both():
+        first, second = Store(tmp_path, None), Store(tmp_path, None, said.append)
+        waits = first.once("k", fail), second.once("k", make)
+        _, entry = await asyncio.gather(*waits, return_exceptions=True)
+        first.close()
+        second.close()
+        return entry
+
+    assert asyncio.run(both())["result"] == "second"
+    assert ["waiting" in line for line in said] == [True]

@@ -12,6 +12,12 @@ import regex
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _TOKEN = regex.compile(
     rf"""
+    (?P<word>
+        {_UNSPACED} \p{{M}}*
+      | [a-z]{{1,2}} - (?![\w-])  # A-
+      | [[\p{{L}}\p{{M}}]--{_UNSPACED}]+ (?: \+\+ | \# (?!\d) | \+ (?!\w) )?  # C++
+    )
+    |
     (?P<sign> (?<![[\w.%)-]--{_UNSPACED}]) - )?
     (?: (?P<unit>\p{{Sc}}) \ ? (?P<sign>-)? )?
     (?:
@@ -20,11 +26,6 @@ _TOKEN = regex.compile(
       | (?P<point> \d+ (?:\.\d+)? | (?<![\w.]) \.\d+ )
     )
     (?: \s? (?P<unit> % | per\ ?cent | \p{{Sc}}(?!\ ?\d) ) )?
-    | (?P<word>
-        {_UNSPACED} \p{{M}}*
-      | [a-z]{{1,2}} - (?![\w-])  # A-
-      | [[\p{{L}}\p{{M}}]--{_UNSPACED}]+ (?: \+\+ | \# (?!\d) | \+ (?!\w) )?  # C++
-    )
     """,
     regex.VERBOSE | regex.VERSION1,
 )

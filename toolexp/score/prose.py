@@ -8,6 +8,7 @@ from toolexp.suite.types import Tool
 _THINKING_TAG = re.compile(r"(</?(?:\w{1,20}:)?think(?:ing)?>|\[/?THINK\])")
 
 _NEAR = 80  # characters on either side of a name that are read, which keeps the work linear
+_SYNTAX = re.compile(r"[(\[{<>:=`]")  # no call is written without one of these
 _NAME = re.compile(r"(?:functions\.|default_api\.)?(\w+(?:[.-]\w+)*)")
 
 # What stands before a name on its line, or after it.
@@ -54,6 +55,8 @@ def holds_call(text: str, find: Callable[[str], Tool | None], called: Container[
     `find` gives the tool on offer under a name. A sentence about one that was already `called`
     reports that call, so there the name is prose even with its arguments.
     """
+    if not _SYNTAX.search(text):
+        return False
     for found in _NAME.finditer(text):
         if tool := find(found[1]):
             start, end = found.span()
