@@ -141,6 +141,7 @@ def _can_script(case: Case, source: Suite) -> bool:
     return (
         len(case.messages) == 1
         and bool(case.calls)
+        and not case.unanswerable
         and not any(e.after or violation(tools[e.tools[0]], _arguments(e)) for e in case.calls)
     )
 

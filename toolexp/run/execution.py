@@ -39,7 +39,7 @@ def execute(
         async with AsyncExitStack() as stack:
             if client is not None and not offline:
                 sender.cluster = await stack.enter_async_context(connect(client, sender.notify))
-            store = stack.enter_context(closing(Store(folder, name)))
+            store = stack.enter_context(closing(Store(folder, name, sender.notify)))
             replies = Replies(store, None if offline else sender.send)
             try:
                 await play_all(Player(design, replies, functions), done, sender.streams)

@@ -136,7 +136,7 @@ class Playground(Panel):
         self.decisions.value = tag("div", *cards, class_="tx-cards")
         self._last, self._card = asked, now
         unlabelled = self.label.value is None and self.query.value.strip() == asked["query"]
-        called = trial["tools_called"] if trial["called"] else "none"
+        called = trial["tools_called"] or (None if trial["outcome"] == "malformed" else "none")
         if unlabelled and called in self.label.options:
             self.label.value = called
         self.say("")
