@@ -30,8 +30,10 @@ def test_run_writes_its_table_whatever_the_exit_code(toolexp, tmp_path):
         assert "1 new replies" in toolexp("run g.toml").stdout
     assert toolexp("run g.toml --offline").exit_code == 0
     assert {"summary.csv", "figure.png"} <= {path.name for path in tmp_path.glob("results/g/*")}
-    assert toolexp("check g.toml --save-baseline b.jsonl").exit_code == 0
-    assert "PASSED" in toolexp("check g.toml --baseline b.jsonl").stdout
+    assert toolexp("check g.toml --offline --save-baseline b.jsonl").exit_code == 0
+    passed = toolexp("check g.toml --offline --baseline b.jsonl --markdown pr/check.md")
+    assert (passed.exit_code, passed.stdout.splitlines()[-1]) == (0, "PASSED")
+    assert (tmp_path / "pr/check.md").read_text().startswith("## Tool choice: passed")
 
 
 @pytest.mark.parametrize(
@@ -59,4 +61,8 @@ def test_init_replaces_nothing_and_its_quickstart_replays(toolexp, tmp_path):
     (tmp_path / "data/grids/demo.toml").write_text("mine")
     assert "kept 1 of yours" in toolexp("init .").stdout
     assert (tmp_path / "data/grids/demo.toml").read_text() == "mine"
-    assert toolexp("run data/grids/quickstart.toml --offline").exit_code == 0
+    replayed = toolexp("run data/grids/quickstart.toml --offline")
+    assert replayed.exit_code == 0
+    assert "description original in place of cryptic: correct rises from" in replayed.stdout
+    planned = toolexp("plan data/grids/demo.toml --difference 20%").stdout
+    assert "The 40 of this grid would find it" in planned

@@ -29,7 +29,7 @@ def test_check_fails_on_a_low_rate_a_real_drop_or_an_unscored_trial(tmp_path):
     assert "smallest detectable drop" in repr(tx.check(noise, baseline=baseline))
     assert not tx.check(noise, threshold=1)
     assert "65.0%, below 90.0%" in tx.check(drop).problems[0]
-    assert "fell by 35.0 points" in tx.check(drop, baseline=baseline).problems[0]
+    assert "fell from 100.0% to 65.0%" in tx.check(drop, baseline=baseline).problems[0]
     assert list(tx.check(drop).failures["case"]) == [f"{i:03}" for i in range(14)]
     assert repr(tx.check(drop)).startswith("Failed trials: 14\n")
     assert not tx.check(drop.assign(model="newer"), baseline=baseline)
@@ -55,7 +55,7 @@ def test_check_passes_nothing_that_it_could_not_compare(tmp_path):
     assert "only 1 of 40" in repr(tx.check(models(x=reworded, y=reworded), baseline=baseline))
     tx.save_baseline(pd.concat([good.assign(n_tools=2), bad.assign(n_tools=4)]), baseline)
     swapped = pd.concat([bad.assign(n_tools=2), good.assign(n_tools=4)])
-    assert "fell by 100.0 points" in tx.check(swapped, baseline=baseline).problems[0]
+    assert "fell from 100.0% to 0.0%" in tx.check(swapped, baseline=baseline).problems[0]
 
 
 def test_check_leaves_out_calls_that_were_forced(tmp_path):
@@ -85,3 +85,31 @@ def test_holdout_splits_each_tools_cases_evenly():
     assert sorted(c.id for c in read.cases + held.cases) == sorted(c.id for c in whole.cases)
     assert {c.target for c in read.cases} == {c.target for c in held.cases}
     assert len(read.cases) == len(held.cases)
+
+
+def test_holdout_keeps_one_query_on_one_side():
+    forms = [
+        "Did invoice {} get paid?",
+        "did INVOICE {}0 get paid",
+        "Did  invoice 1,{}00.5 get paid?",
+    ]
+    asked = [f"{form.format(i)} {topic}" for i, topic in enumerate("abcdefgh") for form in forms]
+    cases = [case(f"c{i}", "a") | {"query": text} for i, text in enumerate(asked)]
+    cases[0]["cluster"] = cases[3]["cluster"] = "joined"
+    for seed in range(5):
+        read, held = ({c.query[-1] for c in half.cases} for half in tx.holdout(suite(cases), seed))
+        assert (read & held, read | held) == (set(), set("abcdefgh"))
+        assert {"a", "b"} <= read or {"a", "b"} <= held
+
+
+def test_power_gives_the_dollars_for_the_cases_needed(tmp_path):
+    table = {"model": "openai/priced", "prices": {"input": 2, "output": 8}}
+    asked = tx.Grid(FORTY, model="m", models={"m": table}, description=["original", "minimal"])
+    needs, plan = tx.power(asked, "10%"), asked.plan(tmp_path).table
+    assert (needs.cases, needs.factor, needs.power < 0.3) == (40, "description", True)
+    assert needs.cost_high == pytest.approx(plan.cost_high.item() * needs.cases_needed / 40, 0.01)
+    assert tx.power(asked, 0.1, one_sided=True).cases_needed < needs.cases_needed
+    with pytest.raises(tx.InputError, match="as 0.1 or 10%"):
+        tx.power(asked, 10)
+    with pytest.raises(tx.InputError, match="nothing to compare"):
+        tx.power(asked, 0.1, "model")

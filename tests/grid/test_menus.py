@@ -37,14 +37,15 @@ def test_a_menu_depends_on_no_other_case_or_size():
 
 @pytest.mark.parametrize("size", [2, 8, 64])
 def test_positions_are_balanced_and_menus_shared(size):
-    drawn = menus(WORKPLACE, n_tools=size)
+    drawn = menus(WORKPLACE, n_tools=size, unit="tool")
     positions = [drawn[c.id][0].index(c.target) for c in WORKPLACE.cases if c.calls]
     assert set(np.bincount(positions)) == {128 // size}
     assert len({tuple(menu) for (menu,) in drawn.values()}) <= 8 * 64 / size
 
 
 def test_targets_are_dealt_evenly_and_shared_menus_run_together():
-    design = tx.Grid(WORKPLACE, n_tools=[8, 32], tool_choice=["auto", "required"]).design
+    modes = ["auto", "required"]
+    design = tx.Grid(WORKPLACE, unit="tool", n_tools=[8, 32], tool_choice=modes).design
     assert set(np.bincount([design.menus.shuffle(c) for c in WORKPLACE.cases if c.calls])) == {16}
     trials = [trial for menu in design.by_menu(design.models[0]) for trial in menu]
     offers = [design.offer(arm, case) for arm, case, _ in trials]

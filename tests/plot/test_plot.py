@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from itertools import product
 
 import matplotlib
 import matplotlib.pyplot as plt
@@ -99,10 +100,22 @@ def test_a_given_axes_keeps_call_and_no_call_cases_apart(trials):
 
 def test_the_overview_never_pools_one_at_a_time_arms(trials):
     base = trials.query("n_tools == 2")
-    cells = plot.table(plot.overview(pd.concat([trials, base.assign(system="terse")])))
+    both = pd.concat([trials, base.assign(system="terse")])
+    cells = plot.table(plot.overview(both, factors="system"))
     arms = ["baseline (2 tools)", "4 tools", "8 tools", "system = terse"]
     assert cells.arm.unique().tolist() == arms
     assert "unbalanced" not in cells
+
+
+def test_a_trend_is_drawn_through_each_series_and_stated():
+    rows = product(range(40), "ab", [2, 4, 8])
+    trials = pd.DataFrame(rows, columns=["case", "model", "n_tools"])
+    lost = trials.n_tools.map({2: 0, 4: 10, 8: 20}) * (trials.model == "a")
+    ax = plot.curve(trials.assign(hit=trials.case >= lost), "hit", "n_tools", "model", trend=True)
+    dashed = [line.get_ydata() for line in ax.lines if line.get_linestyle() == "--"]
+    assert dashed == [pytest.approx([1, 0.75, 0.5]), pytest.approx([1, 1, 1])]
+    assert "slope in points per doubling: a −25 (" in plot.caption(ax)
+    assert "for cases like these (n = 40)" in plot.caption(ax)
 
 
 def test_saves_are_identical_across_processes(trials, tmp_path):

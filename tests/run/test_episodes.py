@@ -73,7 +73,12 @@ def test_schedules_share_their_first_step_and_the_cap_holds(tmp_path):
 )
 def test_chains(tmp_path, script, max_steps, outcome, answered):
     row, _ = play(tmp_path, *script, of=suite([CHAIN], TOOLS), max_steps=max_steps)
-    assert (row["outcome"], row.get("answer_correct")) == (outcome, answered)
+    assert row["outcome"] == outcome
+    assert (
+        row["answer_correct"] == answered
+        if answered is not None
+        else pd.isna(row["answer_correct"])
+    )
 
 
 def test_independent_calls_in_turn_are_right_but_slower(tmp_path):

@@ -14,7 +14,8 @@ from toolexp.stats import compare, summarize
 def cross(cases=30, **levels):
     rows = itertools.product([f"c{i}" for i in range(cases)], *levels.values())
     table = pd.DataFrame(rows, columns=["case", *levels])
-    return table.assign(i=table.case.str[1:].astype(int))
+    factors = ",".join(name for name in levels if name != "repeat")
+    return table.assign(i=table.case.str[1:].astype(int), factors=factors)
 
 
 def test_errors_are_counted_and_never_scored():
@@ -63,15 +64,34 @@ def test_levels_keep_their_order_and_unset_is_a_level(tmp_path):
     assert compare(trials, "correct", "n_tools", 16).n_tools.tolist() == [2]
 
 
-def test_the_unit_is_the_cluster_then_the_target_then_the_case():
-    trials = cross(40, repeat=range(3)).eval("correct = i % 3 > 0")
+def test_the_unit_is_declared():
+    trials = cross(40, repeat=range(3)).eval("correct = i % 3 > 0").eval("target = i // 4")
     assert summarize(trials).n.item() == 40
-    assert summarize(trials.assign(target=trials.i // 2)).n.item() == 20
-    assert summarize(trials.assign(target=trials.i // 4)).n.item() == 40
-    assert summarize(trials.assign(target=trials.i // 2, cluster=trials.i // 8)).n.item() == 5
+    assert summarize(trials.assign(cluster=trials.i // 8)).n.item() == 5
     assert summarize(trials.assign(fact=trials.i // 10), cluster="fact").n.item() == 4
+    by_tool = trials.assign(unit="tool")
+    assert summarize(by_tool)[["n", "holds_for"]].to_numpy().tolist() == [[10, "tools like these"]]
+    assert set(summarize(by_tool, by="target").n) == {4}
     alone = summarize(trials.query("i == 1")).iloc[0]
     assert (alone.low, alone.high) == pytest.approx((0, 1))
+    with pytest.raises(InputError, match="mixes unit"):
+        summarize(pd.concat([by_tool.assign(model="a"), trials.assign(model="b", unit="case")]))
+
+
+@pytest.mark.parametrize("unit", ["case", "tool"])
+def test_there_is_no_cliff_at_20_tools(unit):
+    def low(tools):
+        trials = cross(40 * tools).eval("target = i // 40").assign(correct=True, unit=unit)
+        return summarize(trials).low.item()
+
+    assert 0 < low(20) - low(19) < 0.02
+
+
+def test_a_cluster_that_spans_tools_stays_whole():
+    trials = cross(120).eval("target = i // 2").assign(unit="tool")
+    trials["correct"] = trials.i // 20 % 2 == 0
+    apart, whole = (summarize(t).iloc[0] for t in (trials, trials.eval("cluster = i // 20")))
+    assert apart.high - apart.low < 0.3 < 0.6 < whole.high - whole.low
 
 
 def test_copies_of_a_trial_add_no_certainty():
@@ -101,22 +121,122 @@ def test_an_arm_that_overflows_does_not_look_better(wording, size):
     assert (row.difference, row.pairs, row.unmatched) == (0, 30, 30)
 
 
-@pytest.mark.parametrize("repeats", [1, 6])
-def test_foreign_measurements_are_not_taken_for_factors(repeats):
+def test_a_table_made_elsewhere_declares_its_factors():
     rng = np.random.default_rng(0)
-    trials = pd.concat([cross(prompt="ab", engine="xyz")] * repeats).sample(
-        frac=0.9, random_state=0
+    trials = cross(60, model="ab", prompt=["good", "bad"]).drop(columns="factors")
+    trials = trials.assign(won=trials.prompt == "good", coin=rng.random(len(trials)) < 0.5)
+    # Equal models, of which one was mostly given the bad prompt.
+    trials = trials[(trials.i < 12) | ((trials.model == "a") == trials.won)]
+    trials = trials.assign(raw=[[1]] * len(trials), output=trials.index.astype(str))
+    assert stats.factors(trials) == ["model"]
+    with pytest.raises(InputError, match="They differ in 'prompt'"):
+        compare(trials, "won", "model")
+    row = compare(trials, "won", "model", factors=["prompt", "model"]).iloc[0]
+    assert (row.difference, row.pairs) == (0, 24)
+    assert list(summarize(trials, "won", factors="prompt").columns[:2]) == ["model", "prompt"]
+    with pytest.raises(InputError, match="did you mean 'prompt'"):
+        summarize(trials, "won", factors="promt")
+
+
+def test_one_id_for_two_queries_is_refused():
+    trials = cross(model="ab").assign(correct=True, query=lambda t: t.case + t.model)
+    with pytest.raises(InputError, match="several queries"):
+        compare(trials, "correct", "model")
+    with pytest.raises(InputError, match="several queries"):
+        summarize(trials, by=[])
+
+
+def test_translations_pair_by_their_cluster():
+    trials = cross(language=["en", "fr"]).drop(columns="factors")
+    trials = trials.assign(cluster=trials.case, case=trials.case + trials.language)
+    trials = trials.eval("correct = i >= 12 or language == 'en'").assign(query=trials.case)
+    row = compare(trials, "correct", "language").iloc[0]
+    assert (row.difference, row.pairs, row.verdict) == (pytest.approx(-0.4), 30, "lower")
+    assert row.note == "paired by cluster"
+    assert compare(trials, "correct", "language", pair="case").pairs.item() == 0
+
+
+def test_a_swapped_model_cannot_pass_for_a_better_description():
+    trials = cross(model="m", description=["old", "new"]).eval("correct = description == 'new'")
+    swapped = trials.assign(served=trials.description.map({"old": "v1", "new": "v2"}))
+    with pytest.raises(InputError, match=r'\(v1, v2\).*set version = "2"'):
+        compare(swapped, "correct", "description")
+    mixed = swapped.assign(served=swapped.served.mask(swapped.i < 3, "v2"))
+    assert compare(mixed, "correct", "description").note.item() == "mixes versions of a model"
+    unnamed = swapped.assign(served=swapped.served.replace("v1", None), host=swapped.served)
+    assert compare(unnamed, "correct", "description").note.item() == ""
+    labelled = swapped.assign(model=swapped.served, description="old")
+    assert compare(labelled, "correct", "model").note.item() == ""
+
+
+def test_unscored_trials_bound_every_verdict():
+    trials = cross(200, n_tools=[2, 64]).assign(correct=True, status="ok")
+    assert stats.capacity(trials, "correct").within.item() == 64
+    trials.loc[(trials.n_tools == 64) & (trials.i < 100), "status"] = "truncated"
+    row = stats.capacity(trials, "correct").iloc[0]
+    assert (row.within, row.beyond is pd.NA) == (2, True)
+    trials["correct"] = (trials.n_tools == 64) | (trials.i % 4 > 0)
+    for row in (f(trials, "correct", "n_tools").iloc[0] for f in (compare, stats.trend)):
+        assert (row.p < 0.05, row.verdict, row.worst < 0 < row.best) == (True, "unsettled", True)
+    assert (
+        compare(trials.replace("truncated", "unsupported"), "correct", "n_tools").verdict.item()
+        == "higher"
     )
-    trials["won"] = rng.random(len(trials)) < np.where(trials.prompt == "a", 0.1, 0.9)
-    trials = trials.assign(lost=~trials.won, ms=rng.random(len(trials)), raw=[[1]] * len(trials))
-    assert sorted(stats.factors(trials, metric="won")) == ["engine", "prompt"]
-    assert compare(trials, "won", "prompt", "a").difference.item() == pytest.approx(0.8, abs=0.1)
+
+
+def test_a_slope_is_that_of_least_squares():
+    rng = np.random.default_rng(0)
+    trials = cross(model="ab", n_tools=[2, 4, 32])
+    trials["score"] = rng.standard_normal(len(trials)) + (trials.model == "b") * trials.n_tools
+    means = trials.pivot_table("score", "n_tools", "model")
+    for log, x in ((True, np.log2(means.index)), (False, means.index)):
+        fitted = np.polyfit(x, means, 1)[0]
+        found = stats.trend(trials, "score", "n_tools", by="model", log=log)
+        assert found.slope.tolist() == pytest.approx(fitted)
+        apart = stats.trend(trials, "score", "n_tools", versus="model", log=log).iloc[0]
+        assert (apart.model, apart.baseline, apart.slope) == (
+            "b",
+            "a",
+            pytest.approx(fitted[1] - fitted[0]),
+        )
+
+
+def test_slopes_are_compared_over_the_sizes_that_both_models_have():
+    trials = cross(model="ab", n_tools=[2, 4, 8]).eval("correct = n_tools < 8")
+    trials["status"] = np.where((trials.model == "b") & (trials.n_tools == 8), "overflow", "ok")
+    assert stats.trend(trials, "correct", "n_tools", by="model")["to"].tolist() == [8, 4]
+    row = stats.trend(trials, "correct", "n_tools", versus="model").iloc[0]
+    assert (row.slope, row["to"], row.verdict) == (0, 4, "unsettled")
+    with pytest.raises(InputError, match="no numbers"):
+        stats.trend(trials, "correct", "model")
+    with pytest.raises(InputError, match="no slope"):
+        stats.trend(trials.query("n_tools == 2"), "correct", "n_tools")
+
+
+def test_a_direction_halves_p_and_leaves_one_end():
+    trials = cross(model="ab").eval("correct = i >= 6 or model == 'b'")
+    both, higher, lower = (
+        compare(trials, "correct", "model", direction=way).iloc[0]
+        for way in (None, "higher", "lower")
+    )
+    assert (higher.p, lower.p) == pytest.approx((both.p / 2, 1 - both.p / 2))
+    assert (higher.low > both.low, higher.high, lower.low) == (True, 1, -1)
+    assert (higher.verdict, lower.verdict) == ("higher", "unsettled")
+
+
+def test_the_worked_example_of_the_manual():
+    trials = cross(48, model="ab")
+    trials["correct"] = np.where(trials.model == "a", trials.i < 10, trials.i.between(4, 35))
+    row = compare(trials, "correct", "model").iloc[0]
+    # R's statpsych gives 0.255 to 0.625 for 26 better and 4 worse, with z in place of t.
+    assert (row.difference, row.low, row.high) == pytest.approx((0.458, 0.248, 0.632), abs=1e-3)
 
 
 def test_one_at_a_time_arms_pair_with_their_baseline():
     base = cross().assign(description="minimal", correct=lambda t: t.i < 15, arm="base")
     worded = base.assign(description="detailed", correct=base.i < 21, arm="worded")
-    trials = pd.concat([base, worded, base.assign(system="s", correct=False, arm="told")])
+    told = base.assign(system="s", correct=False, arm="told", factors="system")
+    trials = pd.concat([base, worded, told])
     row = compare(trials, "correct", "description").iloc[0]
     assert (row.difference, row.dropped, row.unmatched) == pytest.approx((0.2, 0, 30))
     assert summarize(trials, by="description").unbalanced.all()
@@ -124,14 +244,6 @@ def test_one_at_a_time_arms_pair_with_their_baseline():
     found = compare(trials, "correct", "arm")
     assert found.difference.tolist() == pytest.approx([0.2, -0.5])
     assert found.note[1] == "the arms also differ in system"
-
-
-def test_our_own_measures_are_never_factors():
-    trials = cross(repeat=[0], position=[0, 1]).assign(correct=True)
-    assert stats.factors(trials) == ["position"]
-    assert (
-        stats.factors(trials.assign(status="ok", outcome="correct", request="r", shuffle=0)) == []
-    )
 
 
 @pytest.mark.parametrize("baseline", [0.5, "0.5", 1, 1.0])

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import toolexp as tx
-from tests.servers import Fail, Say, Server
+from tests.servers import Fail, Say, Server, Usage
 from tests.studies.scripted import play
 from toolexp import studies
 from toolexp.llm.request import Reply
@@ -106,3 +106,12 @@ def test_one_call_tests_a_model_through_litellm(tmp_path, monkeypatch):
     assert row == ["mode_errors", "mine", pytest.approx(1), 48, "supported"]
     with Server(lambda body: Fail(401, "no")) as server, pytest.raises(tx.InputError):
         studies.claims({"broken": server.model(model="openai/broken")}, "modes", tmp_path)
+
+
+def test_one_call_has_one_cap(tmp_path, monkeypatch):
+    monkeypatch.setitem(studies.STUDIES, "modes", ("modes_errors", "modes_output"))
+    with Server(lambda body: Say("No.", usage=Usage(1, 10))) as server:
+        table = server.model(max_tokens=10, prices={"input": 0, "output": 1000})  # a cent each
+        with pytest.raises(tx.InputError, match="modes_output"):
+            studies.claims({"mine": table}, "modes", tmp_path, max_cost=1.5)
+    assert 140 <= len(server.requests) <= 150

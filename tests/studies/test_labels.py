@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.servers import Say, Server, query
+from tests.servers import Say, Server, Usage, query
 from tests.studies.scripted import play
 from toolexp import studies
+from toolexp.errors import InputError
 from toolexp.llm.request import Reply
 from toolexp.studies.figures import PUBLISHED
 from toolexp.studies.labels import Said, answer, tone
@@ -65,6 +66,17 @@ def test_a_judge_replaces_one_labeller_through_the_cache(monkeypatch, tmp_path):
     assert judged["answer"].equals(trials["answer"])
     assert trials["silent_stale"].iloc[0]
     assert not judged["silent_stale"].iloc[0]
+
+
+def test_a_judge_has_one_cap_for_both_labels(monkeypatch, tmp_path):
+    with monkeypatch.context() as patch:
+        scripts = {"m": lambda turn: Reply("Olaf Scholz.")}
+        trials = play(patch, tmp_path, "temporal", scripts, also=[]).head(10)
+    with Server(lambda body: Say("Hedged.", usage=Usage(1, 10))) as server:
+        table = server.model(max_tokens=10, prices={"input": 0, "output": 1000})  # a cent each
+        with pytest.raises(InputError, match="cap"):
+            studies.derive(trials, "j", results=tmp_path, models={"j": table}, max_cost=0.125)
+    assert len(server.requests) == 12
 
 
 @pytest.fixture(scope="module")

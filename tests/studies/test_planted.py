@@ -145,8 +145,8 @@ def test_descriptions(monkeypatch, tmp_path):
     assert covers(claims_of(trials, "reader").loc["words_twins"], 0.4)
     assert covers(claims_of(trials, "flat").loc["words_twins"], 0)
     reader, flat = studies.differences(trials, "selected", "description").data.splitlines()
-    assert "**higher**" in reader
-    assert "cannot be told from zero" in flat
+    assert "`selected` rises" in reader
+    assert "cannot be told from no change" in flat
     assert "0 of 384 trials have no score" in studies.limits(trials.drop(columns="grid")).data
 
 

@@ -110,12 +110,13 @@ def test_an_error_is_one_line_and_passes(trials, tmp_path):
 def test_a_table_made_elsewhere():
     rows = [(c, p, c % 3 > 0 or p is None) for c in range(6) for p in ("terse", "kind", None)]
     trials = pd.DataFrame(rows, columns=["case", "prompt", "won"])
-    explorer = tx.explore(trials)
-    assert explorer.code == "tx.plot.curve(trials, 'won', x='prompt')"
+    assert "They differ in" in tx.explore(trials).message.value
+    explorer = tx.explore(trials, factors="prompt")
+    assert explorer.code == "tx.plot.curve(trials, 'won', x='prompt', factors=['prompt'])"
     assert "image/png" in explorer._repr_mimebundle_()
     explorer.filters["prompt"].switches["kind"].value = False
     assert len(explorer.view) == 12
-    assert eval(explorer.code[14:].partition(", 'won'")[0]).equals(explorer.view)
+    assert eval(explorer.code[14:].partition(", 'won'")[0]).index.equals(explorer.view.index)
     explorer.cases.rows.buttons[0].click()
     explorer.cases.trials.buttons[0].click()
     assert "No transcript" in explorer.cases.transcripts.value
