@@ -27,7 +27,7 @@ MODELS = {
 
 
 class Usage(NamedTuple):
-    input: int = 10  # cached and written tokens included
+    input: int = 10  # cached and written included; up to 10 is not held against the prompt's size
     output: int = 5
     cached: int = 0
     written: int = 0
@@ -65,6 +65,13 @@ class Drop:
     """Reset the connection without a reply, after hanging for `after` seconds."""
 
     after: float = 0
+
+
+@dataclass
+class Trickle:
+    """Begin a 200, and then send only spaces, as some gateways do while they wait."""
+
+    every: float = 0.05
 
 
 RESET, HANG, BROKEN_JSON = Drop(), Drop(after=60), Fail(200, b'{"choices": [{"mess')
@@ -167,6 +174,13 @@ class _Handler(BaseHTTPRequestHandler):
             owner.closing.wait(act.after)
             self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             self.close_connection = True
+        elif isinstance(act, Trickle):
+            self.send_response(200)
+            self.send_header("Content-Length", "1000000")
+            self.end_headers()
+            self.wfile.flush()
+            while not owner.closing.wait(act.every):
+                self.connection.sendall(b" ")
         elif isinstance(act, Say):
             # Ids depend on the conversation alone, so that reruns make the same requests.
             turns = len(body.get("messages") or body.get("contents") or body.get("input") or [])
@@ -248,6 +262,10 @@ def _finish(say, stop, called, length):
     return length if say.finish == "length" else say.finish or (called if say.calls else stop)
 
 
+def _cache_details(usage):
+    return {"cached_tokens": usage.cached, "cache_write_tokens": usage.written}
+
+
 def _openai(say, calls, model):
     message = {"role": "assistant", "content": say.text or None}
     if say.thinking:
@@ -268,7 +286,7 @@ def _openai(say, calls, model):
             "prompt_tokens": say.usage.input,
             "completion_tokens": say.usage.output,
             "total_tokens": say.usage.input + say.usage.output,
-            "prompt_tokens_details": {"cached_tokens": say.usage.cached},
+            "prompt_tokens_details": _cache_details(say.usage),
         },
     }
 
@@ -295,7 +313,7 @@ def _responses(say, calls, model):
             "input_tokens": say.usage.input,
             "output_tokens": say.usage.output,
             "total_tokens": say.usage.input + say.usage.output,
-            "input_tokens_details": {"cached_tokens": say.usage.cached},
+            "input_tokens_details": _cache_details(say.usage),
             "output_tokens_details": {"reasoning_tokens": 0},
         },
     }

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from tests.servers import Fail
 from toolexp.background import wait
 from toolexp.llm.gateway import Gateway
 from toolexp.llm.model import Model
@@ -27,6 +28,13 @@ def model(server, route="openai", label="m", **extra):
 def ask(model, text="Hi", mode=AUTO, tools=menu(), **settings):  # noqa: B008
     messages = [{"role": "user", "content": text}] if isinstance(text, str) else text
     return Request(model, messages, tools, mode, {**model.settings, **settings})
+
+
+def completion(message=None, finish="stop", **usage):
+    """A 200 in OpenAI's chat format, with whatever a server might put in it."""
+    choice = {"index": 0, "message": {"role": "assistant", **(message or {"content": "Hi."})}}
+    counts = {"prompt_tokens": 100, "completion_tokens": 10, **usage}
+    return Fail(200, {"choices": [choice | {"finish_reason": finish}], "usage": counts})
 
 
 class Run:

@@ -72,7 +72,8 @@ def test_spent_credit_stops_one_model_and_the_run_resumes(tmp_path):
             ("broke", "error"),
             ("fine", "ok"),
         }
-        assert sum("billing" in line for line in said) == 1
+        assert sum(line.startswith("broke was stopped") for line in said) == 1
+        assert said[-1].startswith("50 of 100 trials have no score") and "billing" in said[-1]
         broke.script = fine.script
         assert set(both.run(tmp_path).status) == {"ok"}
     assert len(fine.requests) == 50
@@ -128,7 +129,8 @@ class Billing:
 def test_prompt_caching_quarters_the_bill_and_the_plan_holds_it(tmp_path):
     calls = tx.Suite.load(builtin="workplace", where={"needs_call": True})
     with Server(billing := Billing()) as server:
-        big = grid(server, calls, "anthropic", n_tools=[32, 64], tool_choice=["auto", "required"])
+        factors = {"n_tools": [32, 64], "tool_choice": ["auto", "required"]}
+        big = grid(server, calls, "anthropic", {"model": "anthropic/claude-sonnet-4-6"}, **factors)
         plan = big.plan(tmp_path).table.iloc[0]
         trials = big.run(tmp_path)
     bill, plain = sum(billing.bills), sum(billing.plain_bills)

@@ -61,11 +61,6 @@ def test_litellms_spellings_mean_the_same_as_ours():
     assert Model.parse("m", OWN | theirs).table == OWN | ours
 
 
-def test_a_service_tier_is_not_billed_at_the_usual_prices():
-    with pytest.raises(InputError, match="give its prices"):
-        Model.parse("gpt-4.1", {"service_tier": "priority"})
-
-
 def test_a_self_hosted_route_needs_an_address():
     with pytest.raises(InputError, match="needs an api_base"):
         Model.parse("hosted_vllm/qwen")

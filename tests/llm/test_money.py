@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.llm.kit import Run, ask, menu, model, send
 from tests.servers import Say, Server, Usage
-from toolexp.llm import client, cost
+from toolexp.llm import client, cost, listing
 from toolexp.llm.model import Model
 from toolexp.llm.request import Reply
 
@@ -38,7 +38,7 @@ def test_cache_reads_and_writes_are_each_billed_once(route, prices):
 @pytest.mark.parametrize("name", ["anthropic/claude-unheard-of", "openai/mine", "ollama_chat/x"])
 def test_an_unknown_price_is_unknown(name):
     this = Model.parse(name)
-    assert cost.prices(this) is None
+    assert listing.prices(this) is None
     tokens, low, high = cost.estimate(this, [ask(this)])
     assert (tokens > 0, low, high) == (True, None, None)
 

@@ -9,27 +9,27 @@ import jsonschema
 import pytest
 
 from tests.llm.kit import AUTO, NONE, REQUIRED, Run, ask, menu, model, send
-from tests.servers import MODELS, Say, Server, tool_names
+from tests.servers import MODELS, Say, Server, Usage, tool_names
 from toolexp.background import wait
 from toolexp.llm.probe import CHECKS, MENU, probe
 from toolexp.llm.request import Menu, Mode
 
 NAMED, ALLOWED = Mode("named", ("b",)), Mode("allowed", ("a", "b"))
 ROUTES = {
-    "gpt-4.1": "openai",
-    "openai/responses/gpt-5": "responses",
-    "anthropic/claude-sonnet-4-5": "anthropic",
+    "openai/gpt-5.4-mini": "openai",
+    "openai/responses/gpt-6-luna": "responses",
+    "anthropic/claude-haiku-4-5": "anthropic",
+    "anthropic/claude-sonnet-5": "anthropic",
     "anthropic/claude-opus-5-5": "anthropic",
-    "gemini/gemini-2.5-flash": "gemini",
-    "gemini/gemini-3.5-flash": "gemini",
-    "bedrock/us.anthropic.claude-sonnet-4-5-20250929-v1:0": "bedrock",
+    "gemini/gemini-3.8-flash": "gemini",
+    "bedrock/us.anthropic.claude-sonnet-4-6": "bedrock",
     "bedrock/us.amazon.nova-pro-v1:0": "bedrock",
-    "bedrock/us.meta.llama3-3-70b-instruct-v1:0": "bedrock",
     "ollama_chat/qwen3": "ollama",
     "ollama/qwen3": "ollama",
     "openrouter/qwen/qwen3-32b": "openai",
-    "deepseek/deepseek-chat": "openai",
-    "moonshot/kimi-k2.5": "openai",
+    "deepseek/deepseek-flash": "openai",
+    "groq/openai/gpt-oss-120b": "openai",
+    "moonshot/kimi-k2.6": "openai",
     "moonshot/kimi-k3": "openai",
     "hosted_vllm/qwen3": "openai",
     "openai/your-server": "openai",
@@ -155,7 +155,7 @@ def test_openrouter_is_held_to_hosts_that_take_every_parameter(server):
         ("ollama/qwen3", AUTO, {}, "use ollama_chat/"),
         ("moonshot/kimi-k3", NAMED, {}, "change the list of tools"),
         ("moonshot/kimi-k3", AUTO, {"temperature": 0}, "temperature=0 would be lost"),
-        ("gemini/gemini-2.5-flash", AUTO, {"parallel_tool_calls": False}, "parallel_tool_calls"),
+        ("gemini/gemini-3.8-flash", AUTO, {"parallel_tool_calls": False}, "parallel_tool_calls"),
         ("anthropic/claude-opus-5-5", AUTO, {"temperature": 0}, "does not support temperature"),
     ],
 )
@@ -245,12 +245,10 @@ def test_probe_tells_sent_from_obeyed(server):
 
 
 def test_probe_notices_a_server_that_keeps_the_tools_from_the_model(server):
+    server.script = lambda body: Say("Hello.", usage=Usage(input=40))
     table = probe(**server.model(), notify=lambda line: None).set_index("mode")
-    assert table.obeyed.dropna().to_dict() == {
-        **{"auto": True, "none": True},
-        **{"required": False, "named": False, "allowed": False},
-    }
-    assert "too short to hold the tools" in table.reason["auto"]
+    assert table.sent.to_dict() == dict.fromkeys(CHECKS, False) | {"none": True}
+    assert "leaves out the tools" in table.reason["auto"]
 
 
 def test_other_litellm_parameters_arrive():

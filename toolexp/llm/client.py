@@ -1,21 +1,23 @@
 """One attempt at a request, through litellm. No other module imports litellm."""
 
+import asyncio
 import json
 import logging
 import os
-import re
 import time
+import warnings
 from contextvars import ContextVar
-from dataclasses import dataclass
-from functools import cache, lru_cache
+from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from toolexp.llm import embedded, keys, responses, spelling, strict, wire
-from toolexp.llm.failures import Malformed, Stop, Transient, classify
-from toolexp.llm.model import Model, Prices
-from toolexp.llm.request import Failure, Reply, Request
+from toolexp.llm import embedded, keys, listing, responses, spelling, strict, usage, wire
+from toolexp.llm.failures import Stop, Transient, classify
+from toolexp.llm.model import Model
+from toolexp.llm.request import Failure, Fault, Reply, Request
 from toolexp.llm.spelling import Json
+from toolexp.llm.usage import Usage
 
 # Read at import: no downloads of litellm's own, and no `.env` from beside someone's grid file.
 os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_OFFLINE_MODE="true")
@@ -25,35 +27,34 @@ import litellm
 from litellm._internal_context import is_internal_call
 from litellm.integrations.custom_logger import CustomLogger
 from litellm.llms.custom_llm import CustomLLM
+from litellm.responses.bridge_check import responses_api_bridge_check
 from litellm.types.utils import ModelResponse
-
-_SURCHARGE = re.compile(r"above_\d+k|_pricing|regional|reasoning_token|per_request|_specific")
-# The hosts that `litellm.get_api_base` does not know.
-_HOSTS = {
-    "anthropic": "api.anthropic.com",
-    "openrouter": "openrouter.ai",
-    "bedrock": "amazonaws.com",
-    "vertex_ai": "googleapis.com",
-}
 
 
 async def attempt(request: Request) -> Reply:
     """Send `request` once, unless its body is unfaithful.
 
-    Raises `Failure`, `Transient` or `Stop`. Keys are read here, so it can run on a worker.
+    Raises a `Fault`, with any cost. Keys are read here, so it can run on a worker.
     """
     model, tap, start = request.model, _Tap(request, send=True), time.perf_counter()
     try:
-        response = await _call(tap)
-    except Malformed as error:
-        reply = Reply(text=str(error), malformed=True)
-    else:
-        reply = responses.read(response, tap.raw)
-        strict.restore(request, reply)
-        reply.cost = _cost(model, reply, response)
-        tap.host += f" ({via})" if (via := getattr(response, "provider", None)) else ""
+        answer = await _call(tap)
+        reply = answer if isinstance(answer, Reply) else responses.read(answer, tap.answer)
+        usage.check_prompt(request, tap.usage.input)
+    except Fault as fault:
+        if any(tap.usage) or (tap.answered and "error" not in tap.answer):
+            fault.cost = _cost(tap, tap.usage)
+        raise
+    used = tap.usage
+    if not any(used) and not isinstance(answer, Reply):  # a format that only litellm knows
+        used = usage.read(answer)
+    strict.restore(request, reply)
+    reply.input_tokens, reply.cached_tokens = used.input or None, used.cached
+    reply.output_tokens = used.output if any(used) else None
+    reply.cost = _cost(tap, used)
     reply.latency, reply.date = round(time.perf_counter() - start, 3), time.strftime("%Y-%m-%d")
-    reply.host, reply.losses = "embedded" if model.embedded else tap.host, tap.losses
+    via = f" ({tap.answer['provider']})" if tap.answer.get("provider") else ""
+    reply.host, reply.losses = "embedded" if model.embedded else tap.host + via, tap.losses
     return reply if model.embedded else responses.without_key(reply, keys.key(model))
 
 
@@ -64,54 +65,62 @@ async def preview(request: Request) -> Json:
     return tap.body
 
 
-def listing(model: Model) -> Json:
-    """The model's entry in litellm's table of prices and abilities; empty when it has none."""
-    bare = re.sub(r"^[^/]+/(responses/|converse/)?", "", model.name)
-    table: dict[str, Json] = litellm.model_cost
-    if entry := table.get(f"{model.provider}/{bare}"):
-        return entry
-    entry = table.get(bare, {})
-    return entry if entry.get("litellm_provider", "").startswith(model.provider) else {}
+def default_host(model: Model) -> str | None:
+    """Where litellm sends a model that has no api_base, if it can say."""
+    return urlsplit(litellm.get_api_base(model.name, {}) or "").netloc or None
 
 
-def prices(model: Model) -> Prices | None:
-    """The grid's prices, or else litellm's. None is unknown, which litellm often gives as 0."""
-    entry = {} if model.prices else listing(model)
-    if not (plain := entry.get("input_cost_per_token")) or "output_cost_per_token" not in entry:
-        return model.prices
-    read = entry.get("cache_read_input_token_cost") or plain
-    write = entry.get("cache_creation_input_token_cost") or plain
-    return Prices(*(1e6 * each for each in (plain, entry["output_cost_per_token"], read, write)))
+def goes_to_responses(model: Model, reasoning_effort: str | None) -> bool:
+    """Whether litellm sends this model's requests with tools to OpenAI's Responses API."""
+    found, _ = responses_api_bridge_check(
+        model.name.removeprefix(f"{model.provider}/"),
+        model.provider,
+        tools=[{"type": "function", "function": {"name": "any"}}],
+        reasoning_effort=reasoning_effort,
+        api_base=model.endpoint,
+    )
+    return found.get("mode") == "responses"
 
 
-def default_host(model: Model) -> str:
-    """Where litellm sends a model that has no api_base."""
-    host = _HOSTS.get(model.provider) or urlsplit(litellm.get_api_base(model.name, {}) or "").netloc
-    return host or "the provider's own API"
-
-
-@lru_cache
-def _flat_rate(model: Model) -> bool:
-    """Whether `prices` is the whole tariff, with no rates for long prompts, hours or regions."""
-    return bool(model.prices) or not any(map(_SURCHARGE.search, listing(model)))
-
-
-def _cost(model: Model, reply: Reply, response: Any) -> float | None:
+def _cost(tap: "_Tap", used: Usage) -> float | None:
+    """What the reply says it cost, or else its tokens at the model's prices. None is unknown."""
+    model = tap.request.model
     if model.embedded:
         return 0.0
-    if reply.input_tokens is None or reply.output_tokens is None:
+    # A gateway that does not know a model's price may state 0.
+    if used.dollars or (used.dollars == 0 and not model.prices):
+        return used.dollars
+    if not used.input or not (price := listing.prices(model, used.input)):
         return None
-    billed = getattr(response.usage, "cost", None)  # OpenRouter's own figure
-    if not model.prices and model.provider == "openrouter" and billed is not None:
-        return float(billed)
-    if not (price := prices(model)):
+    if model.prices:
+        return used.at(price)
+    tier = tap.answer.get("service_tier") or model.settings.get("service_tier")
+    return _listed_cost(model, used, tier) or used.at(price)
+
+
+def _listed_cost(model: Model, used: Usage, tier: str | None) -> float | None:
+    """litellm's own reckoning, which knows of rates by hour, region and the tier that served."""
+    counts = litellm.Usage(
+        prompt_tokens=used.input,
+        completion_tokens=used.output,
+        total_tokens=used.input + used.output,
+        prompt_tokens_details={"cached_tokens": used.cached, "cache_write_tokens": used.written},
+        completion_tokens_details={"reasoning_tokens": used.reasoning},
+    )
+    try:
+        dollars = litellm.cost_per_token(
+            listing.listed_name(model) or model.name,
+            prompt_tokens=used.input,
+            completion_tokens=used.output,
+            usage_object=counts,
+            service_tier=None if tier in listing.STANDARD_TIERS else tier,
+            region_name=model.routing.get("aws_region_name"),
+            vertex_location=model.routing.get("vertex_location"),
+            api_base=model.endpoint,
+        )
+    except Exception:  # which must not lose a reply that is paid for
         return None
-    if not _flat_rate(model) and (listed := response._hidden_params.get("response_cost")):
-        return float(listed)
-    written = getattr(response.usage, "cache_creation_input_tokens", 0) or 0
-    plain = reply.input_tokens - reply.cached_tokens - written
-    tokens = (plain, reply.output_tokens, reply.cached_tokens, written)
-    return sum(count * rate for count, rate in zip(tokens, price, strict=True)) / 1e6
+    return sum(dollars)
 
 
 class _Abort(BaseException):
@@ -127,7 +136,9 @@ class _Tap:
     body: Json | Any = None
     host: str = ""
     losses: str = ""
-    raw: str = ""
+    answered: bool = False  # with HTTP 200
+    answer: Json = field(default_factory=dict)  # its body, if that is JSON
+    usage: Usage = field(default_factory=Usage)
 
 
 _TAP: ContextVar[_Tap | None] = ContextVar("tap", default=None)
@@ -146,10 +157,10 @@ class _Hooks(CustomLogger):
             raw = seen["complete_input_dict"]
             body = json.loads(raw) if isinstance(raw, str | bytes) else dict(raw)
             body.update(body.pop("extra_body", None) or {})  # as the OpenAI SDK does
-            tap.body = wire.as_read(ours.provider, body)
+            tap.body = wire.as_read(ours, body)
             tap.host = urlsplit(ours.endpoint or _address(seen["api_base"])).netloc
             tap.losses = wire.check(tap.request, tap.body)
-        except (Failure, Stop) as error:
+        except Fault as error:
             raise _Abort(error) from None
         except Exception as error:
             unreadable = f"cannot check what this route sends ({type(error).__name__})"
@@ -159,38 +170,67 @@ class _Hooks(CustomLogger):
 
     def log_post_api_call(self, kwargs: Any, *args: Any, **more: Any) -> None:
         if tap := _TAP.get():
-            raw = kwargs.get("original_response")
-            tap.raw = raw if isinstance(raw, str) else ""
             # This skips litellm's pricing, which takes a third of a call's processor time.
-            kwargs["cache_hit"] = _flat_rate(tap.request.model)
+            kwargs["cache_hit"] = True
+            raw = kwargs.get("original_response")
+            if isinstance(raw, str):
+                tap.answered, tap.answer = True, _json_object(raw)
+                tap.usage = usage.read(tap.answer)
+
+
+def _json_object(text: str) -> Json:
+    try:
+        value = json.loads(text)
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}
 
 
 def _address(api_base: Any) -> str:
     return api_base if isinstance(api_base, str) else f"//{getattr(api_base, 'host', '')}"
 
 
-async def _call(tap: _Tap) -> Any:
+async def _call(tap: _Tap) -> Json | Reply:
+    """A chat completion, or the reply that an error stands for. A preview gives an empty one."""
     model = tap.request.model
     call = embedded.arguments(tap.request) if model.embedded else _hosted(tap.request)
+    # litellm's timeout is for each read, so a server that trickles bytes never reaches it.
+    deadline = asyncio.timeout(model.timeout if tap.send and not model.embedded else None)
     # An internal call skips litellm's logging, which is slow and could reach other services.
     token, internal = _TAP.set(tap), is_internal_call.set(True)
     try:
-        response = await litellm.acompletion(
-            model.name, **call, max_retries=0, num_retries=0, caching=False, drop_params=False
-        )
+        async with deadline:
+            response = await litellm.acompletion(
+                model.name, **call, max_retries=0, num_retries=0, caching=False, drop_params=False
+            )
     except _Abort as abort:
         if abort.args[0]:
             raise abort.args[0] from None
-        return None
+        return {}
     except Exception as error:
-        reason = keys.scrub(str(error), keys.variable(model))
-        raise classify(error, reason, sent=tap.body is not None) from None
+        if deadline.expired():
+            raise Transient("timeout", f"no reply within timeout = {model.timeout:g} s") from None
+        return responses.translate(tap.answer) or _refused_reply(error, tap)
     finally:
         _TAP.reset(token)
         is_internal_call.reset(internal)
     if tap.body is None and not model.embedded:
         raise Stop("litellm does not show what it sends on this route")
-    return response
+    headers = response._hidden_params.get("additional_headers") or {}
+    if dollars := usage.proxy_cost(headers):
+        tap.usage = tap.usage._replace(dollars=dollars)
+    completion: Json = response.model_dump(mode="json", exclude_none=True, warnings=False)
+    return completion
+
+
+def _refused_reply(error: Exception, tap: _Tap) -> Reply:
+    """The reply, if the error is the model's fault. Any other is raised as a `Fault`."""
+    model = tap.request.model
+    reason = keys.scrub(str(error), keys.variable(model))
+    meant = classify(error, reason, model.provider, sent=tap.body is not None)
+    if isinstance(meant, Fault):
+        raise meant from None
+    return meant
 
 
 def _hosted(request: Request) -> Json:
@@ -213,13 +253,14 @@ class _Embedded(CustomLLM):
         job = kwargs["optional_params"]["job"]
         try:
             return ModelResponse(**await embedded.complete(f"local/{model}", messages, job))
-        except (Failure, Stop, Transient) as error:
+        except Fault as error:
             raise _Abort(error) from None
 
 
 litellm.suppress_debug_info = True
 litellm.telemetry = False
 logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)  # its messages can quote a key
+warnings.filterwarnings("ignore", "Pydantic serializer warnings", module="pydantic")  # or a reply
 litellm.input_callback.append(_Hooks())
 litellm.custom_provider_map.append({"provider": "local", "custom_handler": _Embedded()})
 litellm.utils.custom_llm_setup()  # type: ignore[no-untyped-call]

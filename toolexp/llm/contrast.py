@@ -13,6 +13,7 @@ Preview = Callable[[Request], Awaitable[dict[str, Any]]]
 
 # Limits on calls say nothing when no call is allowed.
 _ABOUT_CALLS = ("parallel_tool_calls", "strict")
+_EFFORTS = ("reasoning_effort", "effort", "thinkingLevel", "think")  # in each route's words
 
 
 class Contrast:
@@ -103,11 +104,17 @@ def _difference(request: Request, rival: Request, body: dict[str, Any]) -> str:
 async def _lost_setting(request: Request, preview: Preview) -> str:
     """Leave out each setting in turn: the body must change."""
     body = await preview(request)
-    numbers = [value for _, value in wire.leaves(body | {"tools": None})]
+    sent = list(wire.leaves(body | {"tools": None}))
+    numbers = [value for _, value in sent]
+    efforts = [value for key, value in sent if key in _EFFORTS and isinstance(value, str)]
     for name, value in _settings(request).items():
+        if name == "reasoning_effort" and efforts and value not in efforts:
+            return f"reasoning_effort={value} would be taken as {efforts[0]}"
         others = {key: request.settings[key] for key in request.settings if key != name}
         if (name, value) == ("reasoning_effort", "none"):  # Claude's "off" is to send nothing
             others[name] = "low"
+        if name == "max_tokens":  # litellm may fill in the same number
+            others[name] = value + 1
         with suppress(Failure):
             if value != {} and body == await preview(replace(request, settings=others)):
                 return f"{name}={value} would be lost; leave it out or choose another route"

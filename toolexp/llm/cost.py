@@ -1,12 +1,13 @@
 """What requests will cost: a range for a plan, and a ceiling for the cap."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
+from toolexp.llm import listing
 from toolexp.llm.model import Model, Prices
 from toolexp.llm.request import Request
-from toolexp.llm.spelling import menu_json, needs_marker
+from toolexp.llm.spelling import SHORTEST_CACHED, max_tokens, menu_json, worth_caching
 
 ASSUMPTIONS = (
     "Input is 2.5 to 5 characters a token, plus up to 600 tokens that a provider adds for tools; "
@@ -14,9 +15,11 @@ ASSUMPTIONS = (
     "figure trusts only caches that take markers; replies are 10 to 300 tokens, or up to "
     "max_tokens where the model reasons."
 )
-FREE = Prices(0, 0, 0, 0)
 _PREAMBLE = 600
-_SHORTEST_CACHED = 1024
+_STATE_THEIR_COST = ("openrouter", "xai", "perplexity", "deepinfra")
+_GATEWAYS = ("openai", "openai_like", "litellm_proxy")
+# Providers write these into the prompt ahead of the messages, so each value is cached apart.
+_IN_PREFIX = ("strict", "parallel_tool_calls", "reasoning_effort", "verbosity", "response_format")
 
 
 class Estimate(NamedTuple):
@@ -27,65 +30,96 @@ class Estimate(NamedTuple):
     high: float | None
 
 
-def prices(model: Model) -> Prices | None:
-    """The model's prices per million tokens; None when unknown."""
-    if model.embedded:
-        return FREE
-    from toolexp.llm import client  # slow to import, and a plan for embedded models needs none
-
-    return client.prices(model)
-
-
 def estimate(model: Model, requests: Iterable[Request]) -> Estimate:
     """The size and cost of sending `requests` to `model`, under `ASSUMPTIONS`."""
-    price = prices(model) or FREE
-    reasons, shortest, marked = False, _SHORTEST_CACHED, False
-    if any(price):
-        from toolexp.llm import client
-
-        entry, marked = client.listing(model), needs_marker(model)
-        # Claude reasons only when asked. Of an unlisted model we cannot tell.
-        reasons = not entry or (entry.get("supports_reasoning", False) and not marked)
-        shortest = entry.get("prompt_cache_min_tokens", 4096)
-    menus: dict[str, int] = {}
+    price = listing.prices(model)
+    seen: set[Hashable] = set()
     characters = low = high = 0.0
     for request in requests:
-        first = request.menu.digest not in menus
-        if first:
-            menus[request.menu.digest] = _bytes(menu_json(request.menu))
-        menu, text = menus[request.menu.digest], _size(request)
-        characters += menu + text
-        settings = request.settings
-        thinks = reasons or "thinking" in settings or "reasoning_effort" in settings
-        thinks = thinks and settings.get("reasoning_effort") != "none"
-        longest = settings["max_tokens"] if thinks else min(300, settings["max_tokens"])
-        dearest = max(price.input, price.cache_write)
-        best = price.cached if not first and menu / 2.5 >= _SHORTEST_CACHED else price.input
-        worst = price.cached if not first and marked and menu / 5 >= shortest else dearest
-        low += (menu * best + text * price.input) / 5 + min(10, longest) * price.output
-        high += menu / 2.5 * worst + (text / 2.5 + _PREAMBLE) * price.input + longest * price.output
-    if prices(model) is None:
-        return Estimate(round(characters / 4), None, None)
-    return Estimate(round(characters / 4), low / 1e6, high / 1e6)
+        characters += size(request)
+        if price:
+            first = prefix(request) not in seen
+            seen.add(prefix(request))
+            low += _lowest(request, price, first)
+            high += _highest(request, price, first)
+    tokens = round(characters / 4)
+    return Estimate(tokens, low / 1e6, high / 1e6) if price else Estimate(tokens, None, None)
 
 
-def ceiling(request: Request, price: Prices) -> float:
-    """The most that a request can cost: no tokeniser makes more than one token of a byte."""
-    tokens = _bytes(menu_json(request.menu)) + _size(request) + _PREAMBLE
-    dollars = tokens * max(price.input, price.cache_write)
-    dollars += request.settings["max_tokens"] * price.output
-    return float(dollars) / 1e6 * (2 if tokens > 128_000 else 1)  # long prompts can cost double
+def _lowest(request: Request, price: Prices, first: bool) -> float:
+    menu_rate = price.cached if not first and worth_caching(request.menu) else price.input
+    prompt = _menu_size(request) * menu_rate + _text_size(request) * price.input
+    return prompt / 5 + min(10, max_tokens(request)) * price.output
 
 
-def cacheable(request: Request, price: Prices) -> bool:
+def _highest(request: Request, price: Prices, first: bool) -> float:
+    model, menu = request.model, _menu_size(request)
+    price = _for_length(model, size(request) / 2.5) or price
+    marked = listing.is_claude(model) or listing.takes_breakpoints(model)
+    usual = 4096 if listing.is_claude(model) else SHORTEST_CACHED
+    shortest = listing.entry(model).get("prompt_cache_min_tokens", usual)
+    read = marked and not first and menu / 5 >= shortest
+    menu_rate = price.cached if read else max(price.input, price.cache_write)
+    prompt = menu / 2.5 * menu_rate + (_text_size(request) / 2.5 + _PREAMBLE) * price.input
+    reply = max_tokens(request) if _may_think(request) else min(300, max_tokens(request))
+    return prompt + reply * price.output
+
+
+def _may_think(request: Request) -> bool:
+    settings = request.settings
+    if "reasoning_effort" in settings:
+        return bool(settings["reasoning_effort"] != "none")
+    return "thinking" in settings or listing.thinks_unasked(request.model)
+
+
+def ceiling(request: Request) -> float:
+    """The most that a request can cost, or 0 where the price is unknown.
+
+    No tokeniser makes more than one token of a byte.
+    """
+    if not any(listing.prices(request.model) or ()):
+        return 0
+    tokens = size(request) + _PREAMBLE
+    price = _for_length(request.model, tokens) or listing.FREE
+    prompt = tokens * max(price.input, price.cache_write)
+    return (prompt + max_tokens(request) * price.output) / 1e6
+
+
+def may_state_cost(model: Model) -> bool:
+    """Whether the model's replies may say what they cost, which only a reply can show."""
+    gateway = model.provider in _GATEWAYS and model.endpoint is not None
+    return gateway or model.provider in _STATE_THEIR_COST
+
+
+def cacheable(request: Request) -> bool:
     """Whether the provider's prompt cache could make this menu cheaper."""
-    return price.cached < price.input and len(menu_json(request.menu)) / 2.5 >= _SHORTEST_CACHED
+    price = listing.prices(request.model) or listing.FREE
+    return price.cached < price.input and worth_caching(request.menu)
 
 
-def _size(request: Request) -> int:
+def prefix(request: Request) -> Hashable:
+    """What requests have in common when they share an entry in the provider's prompt cache."""
+    settings = [request.settings.get(name) for name in _IN_PREFIX]
+    return request.model.identity, request.menu.digest, repr(settings)
+
+
+def size(request: Request) -> int:
+    """The bytes that the model is given to read."""
+    return _menu_size(request) + _text_size(request)
+
+
+def _for_length(model: Model, tokens: float) -> Prices | None:
+    return listing.prices(model, int(tokens // 1000 + 1) * 1000)  # rates change at whole thousands
+
+
+def _menu_size(request: Request) -> int:
+    return _bytes(menu_json(request.menu))
+
+
+def _text_size(request: Request) -> int:
     sent = [request.messages, request.settings.get("response_format")]
     return _bytes(json.dumps(sent, ensure_ascii=False))
 
 
 def _bytes(text: str) -> int:
-    return len(text.encode(errors="replace"))
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))

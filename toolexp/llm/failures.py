@@ -1,19 +1,21 @@
-"""What a provider's error means: try again, stop the model, or record it and go on."""
+"""What a provider's error means: score it, try again, stop the model, or record it and go on."""
 
+import json
 import re
 import time
 from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
-from typing import Literal
+from typing import Any, Literal
 
-from toolexp.llm.request import Failure
+from toolexp.llm import wordings
+from toolexp.llm.request import Call, Failure, Fault, Reply
 
 
-class Stop(Exception):
+class Stop(Fault):
     """No request to this model can succeed until the user acts."""
 
 
-class Transient(Exception):
+class Transient(Fault):
     """An attempt that may go better next time, after the `wait` that the server asked for.
 
     `lost` is for a transport whose worker died with the request.
@@ -27,71 +29,84 @@ class Transient(Exception):
     ) -> None:
         super().__init__(kind, reason, wait)
         self.kind, self.reason, self.wait = kind, reason, wait
+        self.cost = None if kind in ("timeout", "lost") else 0.0
 
 
-class Malformed(Exception):
-    """The provider reported the model's unparsable call as an error."""
+class Refusal(Failure):
+    """The server refused a request, in words that we do not know."""
 
 
-_MALFORMED = (
-    r"malformed_function_call|error parsing tool call|tool_use_failed|failed to parse tool call"
-    r"|failed to parse input at pos|output that does not match the expected"
-    r"|invalid sequence as part of tooluse"
-)
-_CREDIT = (
-    r"insufficient[_ ](quota|balance|credits)|credit balance is too low|exceeded_current_quota"
-    r"|billing_hard_limit|specified (\w+ )?api usage limits"
-)
-_DAILY = r"per[ _-]?day|\blimit: 0\b"
-_NO_MODEL = (
-    r"model_not_found|model not exist|not a valid model|model identifier is invalid"
-    r"|invalid model|llm provider not provided"
-)
-_OVERFLOW = r"exceeds the (available )?context|context_length_exceeded|longer than the context"
 # Dropping a parameter, as litellm advises, is what we must not do.
 _NOISE = r"litellm\.\w+: |(Traceback \(most|To drop |Send only the|Handle with `|File an issue).*"
-_UNREACHABLE = r"connection error|cannot connect|connection (refused|reset)|server disconnected"
 
 
-def classify(error: Exception, message: str, sent: bool) -> Exception:
-    """Our exception for litellm's, whose `message` comes with its keys scrubbed.
+def classify(error: Exception, message: str, route: str, sent: bool) -> Reply | Fault:
+    """Our fault for litellm's error, or the model's reply where the fault is the model's.
 
-    `sent` is whether litellm got as far as building a body.
+    `message` is the error's text with its keys scrubbed. `sent` is whether litellm got as far as
+    building a body.
     """
     names = {kind.__name__ for kind in type(error).__mro__}
     status = getattr(error, "status_code", 500)
     headers = getattr(error, "litellm_response_headers", None) or {}
-    text = f"{error} {getattr(error, 'body', None) or ''}".lower()
+    body = getattr(error, "body", None) or ""
+    text = f"{error} {body}".lower()
     reason = " ".join(re.sub(_NOISE, "", message, flags=re.DOTALL).split())[:400]
-    if re.search(_MALFORMED, text):
-        return Malformed(reason)
-    if status == 402 or re.search(_CREDIT, text):
+    meaning = wordings.meaning(text, status, route)
+    if meaning in ("cut_off", "wrote_text", "wrote_call", "malformed"):
+        return _refused_reply(meaning, body, reason)
+    if status == 402 or meaning == "credit":
         return Stop(f"its credit is spent; check the account's billing ({reason})")
-    if status == 429 and re.search(_DAILY, text):
+    if meaning == "daily_quota":
         return Stop(f"its daily quota is spent; check the account's billing ({reason})")
-    if "ContextWindowExceededError" in names or re.search(_OVERFLOW, text):
+    if meaning == "unsupported":
+        return Failure("unsupported", reason)
+    if meaning == "overflow" or "ContextWindowExceededError" in names:
         return Failure("overflow", reason)
-    if "ContentPolicyViolationError" in names or (status == 403 and "moderation" in text):
+    if meaning == "filtered" or "ContentPolicyViolationError" in names:
         return Failure("error", reason)
-    if status in (401, 403) or (not sent and "credentials" in text):
+    if status in (401, 403) or meaning == "bad_key" or (not sent and "credentials" in text):
         return Stop(f"its key is missing or was refused ({reason})")
-    if status == 404 and "no endpoints found that" in text:  # OpenRouter, for one parameter
-        return Failure("unsupported", reason)
-    if status == 404 or re.search(_NO_MODEL, text):
+    if status == 404 or meaning == "no_model":
         return Stop(f"the model or its address is unknown ({reason})")
-    # litellm gives these codes also to a 200 that holds an error or that it cannot read.
-    refused = headers and "error converting to valid response" not in text
-    if status in (400, 413, 422) and (refused or not sent):
-        return Failure("unsupported", reason)
     if not sent:
-        return Failure("error", reason)
+        return Failure("unsupported" if status in (400, 413, 422) else "error", reason)
+    # litellm gives these codes also to a 200 that holds an error or that it cannot read.
+    if status in (400, 413, 422) and headers and "error converting to valid response" not in text:
+        return Refusal("unsupported", reason)
     if status == 429:
         return Transient("limited", reason, _retry_after(headers, text))
     if "Timeout" in names:
         return Transient("timeout", reason)
-    kind: Literal["unreachable", "failed"]
-    kind = "unreachable" if re.search(_UNREACHABLE, text) else "failed"
-    return Transient(kind, reason, _retry_after(headers, text))
+    if meaning == "unreachable":
+        return Transient("unreachable", reason)
+    return Transient("failed", reason, _retry_after(headers, text))
+
+
+def _refused_reply(meaning: wordings.Meaning, body: Any, reason: str) -> Reply:
+    """What the model wrote, as far as the error tells. Groq gives it as `failed_generation`."""
+    if meaning == "cut_off":
+        return Reply(stop_reason="length")
+    written = body.get("failed_generation") if isinstance(body, dict) else None
+    written = written if isinstance(written, str) else ""
+    if meaning == "wrote_text":
+        return Reply(text=written)
+    if meaning == "wrote_call" and (calls := _calls(written)):
+        return Reply(calls=calls, stop_reason="tool_calls")
+    return Reply(text=written or reason, malformed=True)
+
+
+def _calls(written: str) -> tuple[Call, ...]:
+    """The calls in a `failed_generation`, which is in Llama's tags or is JSON."""
+    if tagged := re.findall(r"<function=([^>{\s]+)>?\s*(\{.*?\})\s*</function>", written, re.S):
+        return tuple(Call("", name, arguments) for name, arguments in tagged)
+    try:
+        value = json.loads(written)
+        listed = value if isinstance(value, list) else [value]
+        named = [(call["name"], call.get("arguments", call.get("parameters"))) for call in listed]
+    except (ValueError, KeyError, TypeError):
+        return ()
+    return tuple(Call("", str(name), json.dumps(arguments or {})) for name, arguments in named)
 
 
 def _retry_after(headers: Mapping[str, str], text: str) -> float | None:

@@ -4,16 +4,17 @@ import asyncio
 import math
 import random
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Hashable, Iterable
 from itertools import count
 
-from toolexp.llm import client, cost
+from toolexp.llm import client, cost, listing
 from toolexp.llm.contrast import Contrast, Preview
-from toolexp.llm.failures import Stop, Transient
+from toolexp.llm.failures import Refusal, Stop, Transient
 from toolexp.llm.limits import Budget, Lane
-from toolexp.llm.model import Model, Prices
-from toolexp.llm.request import Failure, Reply, Request
+from toolexp.llm.model import Model
+from toolexp.llm.request import Failure, Fault, Menu, Mode, Reply, Request
 from toolexp.llm.routes import route
+from toolexp.llm.silence import Silence
 
 Transport = Callable[[Request], Awaitable[Reply]]
 
@@ -25,6 +26,12 @@ _LASTING = {
     "timeout": "it keeps timing out; set a longer timeout",
     "unreachable": "it stays unreachable",
 }
+_STREAK = 5  # requests in a row that fail before we suspect the model rather than them
+_NO_PRICE = (
+    "its price is unknown, so max_cost cannot hold; check its name, give "
+    "prices = {input = …, output = …} in dollars per million tokens, "
+    "or lift the cap with max_cost = inf"
+)
 
 
 class Gateway:
@@ -45,13 +52,16 @@ class Gateway:
         self._told: set[str] = set()
         self._transport = transport or client.attempt
         self._budget, self._contrast = Budget(max_cost), Contrast(preview or client.preview)
-        self._lanes: dict[str, tuple[Lane, Prices]] = {}
-        self._warm: set[tuple[str, str, bool]] = set()
-        self._warming = defaultdict[tuple[str, str, bool], asyncio.Lock](asyncio.Lock)
+        self._lanes: dict[str, Lane] = {}
+        self._silences: dict[str, Silence] = {}
+        self._warm: set[Hashable] = set()
+        self._warming = defaultdict[Hashable, asyncio.Lock](asyncio.Lock)
+        self.retried: list[str] = []
+        """The server's error for each request that got its reply only on a later attempt."""
 
     @property
     def spent(self) -> float:
-        """Dollars that this run's replies have cost."""
+        """Dollars that this run was billed, for the replies that it used and any others."""
         return self._budget.spent
 
     def announce(self, models: Iterable[Model]) -> None:
@@ -63,48 +73,58 @@ class Gateway:
     async def send(self, request: Request) -> Reply:
         """The reply, or `Failure`. Nothing is awaited once a reply has arrived."""
         model = request.model
-        lane, price = self._lanes.get(model.label) or self._open(model)
+        lane = self._lanes.get(model.label) or self._open(model)
         try:
             lane.check()
             if not model.embedded:
                 await self._contrast.check(request)
-            # A provider's prompt cache can be read only once the first reply has begun.
-            menu = (model.identity, request.menu.digest, "strict" in request.settings)
-            if menu not in self._warm and cost.cacheable(request, price):
-                async with self._warming[menu]:
-                    if menu not in self._warm:
-                        reply = await self._retry(request, lane, price)
-                        self._warm.add(menu)
-                        return reply
-            return await self._retry(request, lane, price)
+            with self._silences[model.label].waiting():
+                return await self._in_turn(request, lane)
         except Stop as stop:
             self._stop(model, lane, str(stop))
             raise Failure("error", lane.stopped) from None
 
-    def _open(self, model: Model) -> tuple[Lane, Prices]:
-        lane, price = Lane(model), cost.prices(model)
-        if price is None and not model.endpoint and self._budget.cap < math.inf:
-            self._stop(
-                model,
-                lane,
-                "its price is unknown, so max_cost cannot hold; check its name, give "
-                "prices = {input = …, output = …} in dollars per million tokens, "
-                "or lift the cap with max_cost = inf",
-            )
-        return self._lanes.setdefault(model.label, (lane, price or cost.FREE))
+    def _open(self, model: Model) -> Lane:
+        """Only a server on this machine is presumed to be free."""
+        unpriced = listing.prices(model) is None and not model.on_this_machine
+        lane = self._lanes[model.label] = Lane(model, unpriced and self._budget.cap < math.inf)
+        self._silences[model.label] = Silence(model, self._notify)
+        if lane.cost_unknown and not (cost.may_state_cost(model) and self._budget.left > 0):
+            self._stop(model, lane, _NO_PRICE)
+        return lane
 
     def _stop(self, model: Model, lane: Lane, reason: str) -> None:
         if not lane.stopped:
             lane.stop(f"{model.label} was stopped: {reason}")
             self._notify(lane.stopped)
 
-    async def _retry(self, request: Request, lane: Lane, price: Prices) -> Reply:
-        retries = request.model.retries
+    async def _in_turn(self, request: Request, lane: Lane) -> Reply:
+        """A provider's prompt cache can be read only once the first reply has begun."""
+        if cost.cacheable(request) and (prefix := cost.prefix(request)) not in self._warm:
+            async with self._warming[prefix]:
+                if prefix not in self._warm:
+                    reply = await self._retry(request, lane)
+                    self._warm.add(prefix)
+                    return reply
+        return await self._retry(request, lane)
+
+    async def _retry(self, request: Request, lane: Lane) -> Reply:
+        retries, silence = request.model.retries, self._silences[request.model.label]
+        failed = ""
         for tries in count(1):
             try:
-                return await self._once(request, lane, price)
+                reply = await self._once(request, lane)
+            except Refusal as refusal:
+                await self._suspect(request.model, lane, refusal.reason)
+                raise
             except Transient as error:
                 kind, reason, wait = error.kind, error.reason, error.wait
+            else:
+                silence.last_error = ""
+                self.retried += [failed] if failed else []
+                return reply
+            silence.last_error = reason
+            failed = reason if kind == "failed" else failed
             if kind == "lost":  # no fault of the model's
                 if tries > max(retries, 3):
                     raise Failure("error", reason)
@@ -121,15 +141,38 @@ class Gateway:
             if absent or lasting:
                 raise Stop(f"{_LASTING[kind]} ({reason})")
             # While every request fails, each gets one attempt: some may yet succeed.
-            if tries > retries or (kind == "failed" and lane.given_up >= 5):
+            if tries > retries or (kind == "failed" and lane.given_up >= _STREAK):
                 break
             delay = min(60, FIRST_DELAY * (3 if kind == "limited" else 2) ** min(tries - 1, 9))
             await asyncio.sleep(delay * random.uniform(0.5, 1) if wait is None else wait)
         lane.given_up += 1
+        if kind == "failed":
+            await self._suspect(request.model, lane, reason)
         raise Failure("error", reason)
 
-    async def _once(self, request: Request, lane: Lane, price: Prices) -> Reply:
-        most = cost.ceiling(request, price) if any(price) else 0
+    async def _suspect(self, model: Model, lane: Lane, reason: str) -> None:
+        """After a streak of unknown errors, raise `Stop` if a bare greeting gets one too.
+
+        Otherwise they come from what those requests asked, and the other requests may succeed.
+        """
+        lane.unexplained += 1
+        if lane.unexplained != _STREAK:
+            return
+        settings = {"max_tokens": model.settings["max_tokens"]}
+        given_up = lane.given_up
+        greeting = [{"role": "user", "content": "Hi"}]
+        try:
+            await self._once(Request(model, greeting, Menu(()), Mode("auto"), settings), lane)
+        except (Refusal, Transient) as fault:
+            if isinstance(fault, Refusal) or fault.kind == "failed":
+                raise Stop(f"every request fails, even one without tools ({reason})") from None
+        except Failure:
+            return
+        else:  # the streak goes on, and needs no second greeting
+            lane.given_up, lane.unexplained = given_up, _STREAK
+
+    async def _once(self, request: Request, lane: Lane) -> Reply:
+        most = cost.ceiling(request)
         if most and most > self._budget.left:  # no need to wait for a turn to learn that
             raise self._capped(most)
         await lane.enter()
@@ -137,19 +180,21 @@ class Gateway:
             most = max(most, lane.dearest)
             if not await self._budget.hold(most):
                 raise self._capped(most)
-            spent = doubtful = 0.0
+            billed: float | None = 0.0
             try:
                 lane.check()
                 reply = await self._transport(request)
-            except Transient as error:
-                doubtful = (lane.dearest or most) if error.kind in ("timeout", "lost") else 0
+                billed = reply.cost
+            except Fault as fault:
+                billed = fault.cost
                 raise
-            else:
-                spent, doubtful = (0, most) if reply.cost is None else (reply.cost, 0)
-                lane.answered(reply.cost)
-                return reply
             finally:
-                self._budget.settle(most, spent, doubtful)
+                lane.dearest = max(lane.dearest, billed or 0)
+                self._budget.settle(most, billed)
+                if billed is None and lane.cost_unknown:
+                    self._stop(request.model, lane, _NO_PRICE)
+            lane.answered()
+            return reply
         finally:
             lane.leave()
 
@@ -160,8 +205,11 @@ class Gateway:
             detail = f". It could cost ${most:.4f}."
         else:
             reason = f"the cap of {cap} was reached"
+            doubtful = self._budget.doubtful
+            perhaps = f", up to ${doubtful:.4f} more may have been billed," if doubtful else ""
             detail = (
-                f": ${self.spent:.4f} is spent and the next request could cost ${most:.4f}. "
+                f": ${self.spent:.4f} is spent{perhaps} "
+                f"and the next request could cost ${most:.4f}. "
                 "Run again to continue, raise max_cost or lower max_tokens."
             )
         if reason not in self._told:

@@ -23,14 +23,19 @@ class _Queue:
 
 
 class Lane(_Queue):
-    """One model's requests in flight. A 429 halves their number, and replies restore it."""
+    """One model's requests in flight. A 429 halves their number, and replies restore it.
 
-    def __init__(self, model: Model) -> None:
+    While the cost is unknown, they go one at a time.
+    """
+
+    def __init__(self, model: Model, cost_unknown: bool) -> None:
         super().__init__()
+        self.cost_unknown = cost_unknown
         self.stopped = ""
         self.replies = 0
         self.unanswered = 0  # attempts in a row that were rate limited or met with silence
         self.given_up = 0  # requests in a row that ran out of retries
+        self.unexplained = 0  # requests in a row that ended in an error we do not know
         self.dearest = 0.0
         self._most, self._gap = model.concurrency, 60 / model.rpm if model.rpm else 0
         self._width, self._busy, self._opens = float(self._most), 0, 0.0
@@ -40,7 +45,7 @@ class Lane(_Queue):
             while not self.stopped:
                 if (closed := self._opens - time.monotonic()) > 0:
                     await self._change(closed)
-                elif self._busy + 1 > self._width:
+                elif self._busy + 1 > (1 if self.cost_unknown else self._width):
                     await self._change()
                 else:
                     break
@@ -56,10 +61,10 @@ class Lane(_Queue):
         if self.stopped:
             raise Failure("error", self.stopped)
 
-    def answered(self, cost: float | None) -> None:
+    def answered(self) -> None:
         self.replies += 1
-        self.unanswered = self.given_up = 0
-        self.dearest = max(self.dearest, cost or 0)
+        self.unanswered = self.given_up = self.unexplained = 0
+        self.cost_unknown = False
         self._width = min(self._most, self._width + 1 / self._width)
 
     def back_off(self, wait: float | None) -> None:
@@ -77,12 +82,12 @@ class Budget(_Queue):
     def __init__(self, cap: float) -> None:
         super().__init__()
         self.cap, self.spent = cap, 0.0
-        self._doubtful = 0.0  # perhaps billed: timeouts, and replies that gave no usage
+        self.doubtful = 0.0  # perhaps billed: timeouts, and replies that gave no usage
         self._held: list[float] = []
 
     @property
     def left(self) -> float:
-        return self.cap - self.spent - self._doubtful
+        return self.cap - self.spent - self.doubtful
 
     async def hold(self, dollars: float) -> bool:
         """False when `dollars` cannot fit, whatever the requests in flight turn out to cost."""
@@ -95,8 +100,11 @@ class Budget(_Queue):
         self._held.append(dollars)
         return True
 
-    def settle(self, held: float, spent: float, doubtful: float) -> None:
+    def settle(self, held: float, cost: float | None) -> None:
+        """Replace what was held by the cost. An unknown cost keeps all of it from being spent."""
         self._held.remove(held)
-        self.spent += spent
-        self._doubtful += doubtful
+        if cost is None:
+            self.doubtful += held
+        else:
+            self.spent += cost
         self._changed.set()

@@ -1,5 +1,6 @@
 """A model under a label, with its endpoint, limits and prices."""
 
+import ipaddress
 import json
 import os
 import re
@@ -7,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from toolexp.errors import InputError, unknown
 from toolexp.inputs import at
@@ -87,6 +89,7 @@ class Model:
             embedded = _provider(str(name)) == "local"
             _check(name, table, embedded)
             settings = {k: v for k, v in table.items() if k not in _OWN and k not in _ROUTING}
+            flex = table.get("service_tier") == "flex"  # for which OpenAI advises 15 minutes
             return cls(
                 label,
                 name,
@@ -97,7 +100,7 @@ class Model:
                 concurrency=1 if embedded else table.get("concurrency", 8),
                 rpm=table.get("rpm"),
                 retries=0 if embedded else table.get("retries", 6),
-                timeout=table.get("timeout", 300),
+                timeout=table.get("timeout", 900 if flex else 300),
             )
 
     @cached_property
@@ -108,6 +111,16 @@ class Model:
     @property
     def embedded(self) -> bool:
         return self.provider == "local"
+
+    @cached_property
+    def on_this_machine(self) -> bool:
+        """Whether the endpoint is a loopback address."""
+        host = urlsplit(self.endpoint or "").hostname or ""
+        try:
+            address = ipaddress.ip_address(host)
+        except ValueError:
+            return host == "localhost"
+        return address.is_loopback or address.is_unspecified
 
     @cached_property
     def routing(self) -> dict[str, str]:
@@ -165,17 +178,13 @@ def _check(name: object, table: dict[str, Any], embedded: bool) -> None:
         if key in _ROUTING and not re.fullmatch(r"[\w-]+", value):
             raise InputError(f"{key} may hold only letters, digits and hyphens")
     if not isinstance(name, str) or not name or re.search(r"://|\s", name):
-        raise InputError("the name must be a litellm model such as 'openai/gpt-4.1'")
+        raise InputError("the name must be a litellm model such as 'openai/gpt-6-luna'")
     if embedded and name not in catalog.MODELS:
         raise InputError(unknown("embedded model", name, catalog.MODELS))
     if not re.fullmatch(
         r"[A-Z_][A-Z0-9_]*|[a-z_][a-z0-9_]{0,23}", table.get("api_key_env", "unset")
     ):
         raise InputError("api_key_env must be the name of a variable, such as MY_KEY, not a key")
-    if table.get("service_tier", "default") != "default" and not {"prices", "api_base"} & set(
-        table
-    ):
-        raise InputError("service_tier changes what a token costs, so give its prices too")
     if taken := next(filter(_RESERVED.fullmatch, table.get("extra_body", {})), None):
         raise InputError(f"extra_body must not set {taken!r}")
     try:

@@ -13,7 +13,6 @@ from toolexp.background import wait
 from toolexp.llm.gateway import Gateway
 from toolexp.llm.model import Model
 from toolexp.llm.request import Failure, Menu, Mode, Reply, Request, obeys
-from toolexp.llm.spelling import menu_json
 
 _CITY = {
     "type": "object",
@@ -86,11 +85,8 @@ def _judge(request: Request, reply: Reply) -> tuple[bool | None, str]:
     if not reply.calls:
         if reply.stop_reason == "length" and reply.text.lstrip()[:1] in "<[{":  # no prose yet
             return None, "used up max_tokens before it answered"
-        # No tokeniser packs ten characters of JSON into a token.
-        unseen = 0 < (reply.input_tokens or 0) < len(menu_json(MENU)) / 10
-        why = ", and its prompt was too short to hold the tools" if unseen else ""
         untested = request.settings.keys() & {"parallel_tool_calls", "strict"}
-        return None if untested else obeys(request, reply), f"made no call{why}"
+        return None if untested else obeys(request, reply), "made no call"
     called = f"called {', '.join(call.name for call in reply.calls)}"
     if request.settings.get("strict"):
         try:

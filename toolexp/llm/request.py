@@ -79,7 +79,8 @@ class Reply:
 
     text: str = ""
     calls: tuple[Call, ...] = ()
-    stop_reason: str = "stop"  # "length" when cut off
+    stop_reason: str = "stop"
+    """One of "stop", "tool_calls", "length", "content_filter", or the provider's own word."""
     malformed: bool = False  # the provider reported a call that it could not parse
     reasoning: str = ""
     carry: dict[str, Any] = field(default_factory=dict)
@@ -96,8 +97,20 @@ class Reply:
     date: str = ""  # YYYY-MM-DD
     losses: str = ""
 
+    @property
+    def whole(self) -> bool:
+        """Whether the model itself is known to have ended the reply."""
+        return self.stop_reason in ("stop", "tool_calls", "function_call")
 
-class Failure(Exception):
+
+class Fault(Exception):
+    """An attempt that gave no reply."""
+
+    cost: float | None = 0.0
+    """Dollars that it was billed all the same; None where it may have been."""
+
+
+class Failure(Fault):
     """A request that has no reply to score."""
 
     def __init__(

@@ -1,48 +1,75 @@
-"""litellm's response as our `Reply`."""
+"""A provider's answer as our `Reply`.
+
+litellm translates the answer into a chat completion. The provider's own `body` is read too, for
+the stop reasons, refusals and model names that the translation loses.
+"""
 
 import json
 from dataclasses import asdict
 from typing import Any
 
+from toolexp.llm import wordings
 from toolexp.llm.failures import Transient
 from toolexp.llm.request import Call, Reply
+from toolexp.llm.spelling import Json
+from toolexp.llm.wire import dig
 
-_MALFORMED = ("malformed_", "unexpected_tool_call", "too_many_tool_calls")
-_BROKEN = ("error", "network_error", "abort", "insufficient_system_resource")
+_STOP_REASONS = (
+    ("choices", 0, "native_finish_reason"),  # OpenRouter
+    ("choices", 0, "provider_specific_fields", "native_finish_reason"),  # litellm
+    ("choices", 0, "finish_reason"),
+    ("incomplete_details", "reason"),  # Responses
+    ("stop_reason",),  # Anthropic
+    ("stopReason",),  # Bedrock
+    ("candidates", 0, "finishReason"),  # Gemini
+    ("done_reason",),  # Ollama
+)
 _CARRIED = ("thinking_blocks", "reasoning_content", "reasoning_items", "reasoning_details")
+_CARRIED_APART = ("thought_signatures", "phase", "openai_responses_replay")
 _SHORTEST_KEY = 12  # a stand-in such as "none" or "ollama" is also a word that a model may say
 
 
-def read(response: Any, raw: str) -> Reply:
-    """`raw` is the provider's own text, which alone keeps some stop reasons and model names."""
-    if not response.choices:
+def read(completion: Json, body: Json) -> Reply:
+    """The reply, less its usage. Raises `Transient` if the server did not finish it."""
+    if not (choice := dig(completion, "choices", 0)):
         raise Transient("failed", "the server's reply holds no answer")
-    choice = response.choices[0]
-    message = choice.message.model_dump(mode="json", exclude_none=True, warnings=False)
-    extras = getattr(choice, "provider_specific_fields", None) or {}
-    original = json.loads(raw) if raw.lstrip().startswith("{") else {}
-    stated = original.get("stopReason") or original.get("done_reason")
-    stated = stated or (original.get("candidates") or [{}])[0].get("finishReason")
-    native = str(stated or extras.get("native_finish_reason")).lower()
-    if native in _BROKEN:
-        raise Transient("failed", f"the server broke off its reply ({native})")
+    message = choice["message"]
     legacy = [{"function": message["function_call"]}] if "function_call" in message else []
     calls = message.get("tool_calls") or legacy
-    usage = getattr(response, "usage", None)
-    counted = usage if usage and usage.prompt_tokens else None  # litellm fills in zeros
+    stops = _stop_reasons(body) + _stop_reasons(completion)
+    malformed = any(map(wordings.MALFORMED_STOP.search, stops))
+    if not malformed and (broken := [stop for stop in stops if stop in wordings.BROKEN_STOPS]):
+        raise Transient("failed", f"the server broke off its reply ({broken[0]})")
     return Reply(
-        text=message.get("content") or message.get("refusal") or "",
+        text=message.get("content") or _refusal(message, body),
         calls=tuple(_call(call) for call in calls),
-        stop_reason="length" if native in ("length", "max_tokens") else choice.finish_reason,
-        malformed=native.startswith(_MALFORMED),
+        stop_reason=_stop_reason(stops, malformed),
+        malformed=malformed,
         reasoning=message.get("reasoning_content", ""),
         carry=_carry(message),
-        input_tokens=counted and counted.prompt_tokens,
-        output_tokens=counted and counted.completion_tokens,
-        cached_tokens=getattr(counted and counted.prompt_tokens_details, "cached_tokens", 0) or 0,
-        p_call=extras.get("p_call"),
-        served=str(original.get("modelVersion") or original.get("model") or response.model or ""),
+        p_call=dig(choice, "provider_specific_fields", "p_call"),
+        served=str(body.get("modelVersion") or body.get("model") or completion.get("model") or ""),
     )
+
+
+def translate(body: Json) -> Json | None:
+    """A chat completion for a finished answer that litellm could not translate, if it is one.
+
+    Asking again would give the model a second chance.
+    """
+    stops = _stop_reasons(body)
+    malformed = any(map(wordings.MALFORMED_STOP.search, stops))
+    if not malformed and (not stops or body.get("error") or dig(body, "choices", 0, "error")):
+        return None
+    try:
+        message = _message(body)
+    except (AttributeError, KeyError, TypeError):
+        message = None
+    if message is None and not malformed:
+        return None
+    message = message or {}
+    finish = "tool_calls" if message.get("tool_calls") else "stop"
+    return {"choices": [{"message": message, "finish_reason": finish}]}
 
 
 def without_key(reply: Reply, key: str | None) -> Reply:
@@ -53,17 +80,84 @@ def without_key(reply: Reply, key: str | None) -> Reply:
     return Reply(**fields | {"calls": tuple(map(Call._make, fields["calls"]))})
 
 
-def _call(call: dict[str, Any]) -> Call:
+def _stop_reasons(body: Json) -> list[str]:
+    stated = [dig(body, *path) for path in _STOP_REASONS]
+    if body.get("object") == "response":
+        stated.append(body.get("status"))
+    return [stop.lower() for stop in stated if stop and isinstance(stop, str)]
+
+
+def _stop_reason(stops: list[str], malformed: bool) -> str:
+    """One reason for all that were stated. One that we do not know stays in its own words."""
+    if any(stop in wordings.LENGTH_STOPS for stop in stops):
+        return "length"
+    if "content_filter" in stops:
+        return "content_filter"
+    clean = wordings.CLEAN_STOPS + wordings.CALL_STOPS
+    if not malformed and (unknown := [stop for stop in stops if stop not in clean]):
+        return unknown[0]
+    return "tool_calls" if any(stop in wordings.CALL_STOPS for stop in stops) else "stop"
+
+
+def _refusal(message: Json, body: Json) -> str:
+    items = body["output"] if isinstance(body.get("output"), list) else []  # Responses
+    parts = [part for item in items for part in dig(item, "content") or []]
+    return "".join(dig(part, "refusal") or "" for part in [message, *parts])
+
+
+def _message(body: Json) -> Json | None:
+    if "candidates" in body:
+        return _from_gemini(dig(body, "candidates", 0, "content", "parts") or [])
+    if "choices" in body:
+        return _from_parts(body["choices"][0]["message"])
+    written = [item for item in body["output"] if item.get("content") or "call_id" in item]
+    return None if written else {}  # an empty response is an empty reply
+
+
+def _from_parts(message: Json) -> Json:
+    """A message whose content is a list of text and thinking parts, as Mistral's models write."""
+    parts = message["content"]
+    thinking = [part["thinking"] for part in parts if "thinking" in part]
+    given = {key: value for key, value in message.items() if value is not None}
+    return {"reasoning_content": _text(thinking)} | given | {"content": _text(parts)}
+
+
+def _text(content: Any) -> str:
+    if isinstance(content, list):
+        return "".join(map(_text, content))
+    return content if isinstance(content, str) else content.get("text", "")
+
+
+def _from_gemini(parts: list[Json]) -> Json:
+    """Gemini leaves out the `args` of a call that has none."""
+    calls = []
+    for part in parts:
+        if made := part.get("functionCall"):
+            function = {"name": made["name"], "arguments": json.dumps(made.get("args") or {})}
+            call = {"id": made.get("id", ""), "function": function}
+            if signature := part.get("thoughtSignature"):
+                call["provider_specific_fields"] = {"thought_signature": signature}
+            calls.append(call)
+    return {
+        "content": _text([part for part in parts if not part.get("thought")]),
+        "reasoning_content": _text([part for part in parts if part.get("thought")]),
+        "tool_calls": calls,
+    }
+
+
+def _call(call: Json) -> Call:
     function = call.get("function", {})
-    return Call(call.get("id", ""), function.get("name", ""), function.get("arguments", ""))
+    arguments = function.get("arguments", "")
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    return Call(call.get("id", ""), function.get("name", ""), text)
 
 
-def _carry(message: dict[str, Any]) -> dict[str, Any]:
-    """Thinking and its signatures, without which providers refuse the next step."""
+def _carry(message: Json) -> Json:
+    """Thinking, its signatures and the message's phase, which the next step must send back."""
     specific = message.get("provider_specific_fields", {})
     carry = {key: value for key in _CARRIED if (value := message.get(key) or specific.get(key))}
-    if signatures := specific.get("thought_signatures"):
-        carry["provider_specific_fields"] = {"thought_signatures": signatures}
+    if apart := {key: specific[key] for key in _CARRIED_APART if specific.get(key)}:
+        carry["provider_specific_fields"] = apart
     keys = ("provider_specific_fields", "extra_content")
     extras = [{k: call[k] for k in keys if call.get(k)} for call in message.get("tool_calls", [])]
     return carry | ({"tool_calls": extras} if any(extras) else {})

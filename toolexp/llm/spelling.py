@@ -4,11 +4,16 @@ import json
 from functools import lru_cache
 from typing import Any
 
-from toolexp.llm import strict
-from toolexp.llm.model import Model
+from toolexp.llm import listing, strict
+from toolexp.llm.model import MAX_TOKENS, Model
 from toolexp.llm.request import Menu, Mode, Request
 
 Json = dict[str, Any]
+
+SHORTEST_CACHED = 1024
+"""Tokens below which most providers cache no prompt."""
+# litellm's budgets for Claude models that take no effort. Lower efforts fit in MAX_TOKENS.
+_THINKING_BUDGETS = {"high": 4096, "xhigh": 8192, "max": 16384}
 
 
 @lru_cache(maxsize=256)
@@ -16,10 +21,32 @@ def menu_json(menu: Menu) -> str:
     return json.dumps(menu.tools, ensure_ascii=False, separators=(",", ":"))
 
 
-def needs_marker(model: Model) -> bool:
-    """Whether the provider caches a prompt only up to a marker."""
-    routes = ("anthropic", "bedrock", "vertex_ai", "openrouter")
-    return model.provider == "anthropic" or (model.provider in routes and "claude" in model.name)
+def worth_caching(menu: Menu) -> bool:
+    """Whether a menu could be long enough for a provider's prompt cache."""
+    return len(menu_json(menu)) / 2.5 >= SHORTEST_CACHED
+
+
+def max_tokens(request: Request) -> int:
+    """The limit that is sent. Claude's must exceed its thinking budget, so the default grows."""
+    model, settings = request.model, request.settings
+    limit: int = settings["max_tokens"]
+    if limit != MAX_TOKENS or not listing.is_claude(model):
+        return limit
+    budget: int = settings.get("thinking", {}).get("budget_tokens", 0)
+    if not listing.entry(model).get("supports_adaptive_thinking"):
+        budget = budget or _THINKING_BUDGETS.get(settings.get("reasoning_effort", ""), 0)
+    return limit + budget if budget >= limit else limit
+
+
+def deepseek_thinks(model: Model, settings: Json) -> bool:
+    """Whether this is DeepSeek in its thinking mode, which is on unless turned off."""
+    if model.provider != "deepseek":
+        return False
+    if "thinking" in settings:
+        return bool(settings["thinking"].get("type") != "disabled")
+    if "reasoning_effort" in settings:
+        return bool(settings["reasoning_effort"] != "none")
+    return listing.thinks_unasked(model)
 
 
 def tool_choice(mode: Mode) -> str | Json:
@@ -39,6 +66,15 @@ def arguments(request: Request) -> Json:
     call: Json = json.loads(json.dumps(asked))
     call.pop("strict", None)
     extra = call.pop("extra_body", {})
+    call["max_tokens"] = max_tokens(request)
+    if listing.takes_breakpoints(model):
+        extra.setdefault("prompt_cache_options", {"mode": "explicit"})
+        if worth_caching(request.menu):
+            _mark_end_of_menu(call["messages"])
+    if deepseek_thinks(model, call | extra):  # it refuses an earlier turn that has no reasoning
+        for message in call["messages"]:
+            if message["role"] == "assistant":
+                message.setdefault("reasoning_content", " ")
     if request.menu.tools:
         call["tools"] = _tools(request)
         call["tool_choice"] = tool_choice(request.mode)
@@ -60,6 +96,15 @@ def arguments(request: Request) -> Json:
     return call
 
 
+def _mark_end_of_menu(messages: list[Json]) -> None:
+    """OpenAI's breakpoints go on text and not on tools, so an empty text follows the menu."""
+    first = next(message for message in messages if message["role"] != "assistant")
+    content = first["content"]
+    parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    marker = {"type": "text", "text": "", "prompt_cache_breakpoint": {"mode": "explicit"}}
+    first["content"] = [marker, *parts]
+
+
 def _is_gemini(model: Model) -> bool:
     return model.provider == "gemini" or model.name.startswith(("vertex_ai/gemini", "gemini-"))
 
@@ -76,6 +121,6 @@ def _tools(request: Request) -> list[Json]:
             tool["input_schema"] = tool.pop("parameters")
     else:
         tools = [{"type": "function", "function": tool} for tool in tools]
-    if needs_marker(model):
+    if listing.is_claude(model):
         tools[-1]["cache_control"] = {"type": "ephemeral"}
     return tools

@@ -4,11 +4,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from toolexp.llm import strict
+from toolexp.llm.model import Model
 from toolexp.llm.request import Failure, Mode, Request
-from toolexp.llm.spelling import Json
+from toolexp.llm.spelling import Json, deepseek_thinks, max_tokens
 
 _TOOL_KEYS = ("tools", "toolConfig")
 _OLLAMA_KEEPS = ("type", "description", "enum", "required", "items", "$defs")
+# From DeepSeek's guide to its thinking mode.
+_DEEPSEEK_IGNORES = ("temperature", "top_p", "presence_penalty", "frequency_penalty")
+_DEEPSEEK_EFFORTS = {"minimal": "low", "medium": "high", "xhigh": "high"}
 
 
 def check(request: Request, body: Json) -> str:
@@ -21,12 +25,18 @@ def check(request: Request, body: Json) -> str:
             )
     except _Lost as lost:
         raise Failure("unsupported", f"{request.model.name}: {lost}") from None
+    if max_tokens(request) != request.settings["max_tokens"]:
+        losses.add("max_tokens is raised by the thinking budget")
     return "; ".join(sorted(losses))
 
 
-def as_read(provider: str, body: Json) -> Json:
-    """The body less what the server is known to discard: Ollama parses few schema keywords."""
-    if not provider.startswith("ollama") or "tools" not in body:
+def as_read(model: Model, body: Json) -> Json:
+    """The body as the server is known to understand it."""
+    if deepseek_thinks(model, body):
+        body = {key: value for key, value in body.items() if key not in _DEEPSEEK_IGNORES}
+        if effort := _DEEPSEEK_EFFORTS.get(body.get("reasoning_effort", "")):
+            body["reasoning_effort"] = effort
+    if not model.provider.startswith("ollama") or "tools" not in body:
         return body
     kept = [
         {"name": tool["name"], "description": tool.get("description", "")}
@@ -73,6 +83,18 @@ def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
             yield from leaves(child, key)
     else:
         yield key, value
+
+
+def dig(value: Any, *path: str | int) -> Any:
+    """What a JSON value holds at a path of keys and indices, or None."""
+    for step in path:
+        if isinstance(value, dict):
+            value = value.get(step)
+        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+            value = value[step]
+        else:
+            return None
+    return value
 
 
 class _Lost(Exception):
@@ -138,6 +160,7 @@ def _check_messages(request: Request, body: Json) -> set[str]:
 
 
 def _ollama_schema(schema: Any) -> Any:
+    """Ollama parses few schema keywords."""
     if not isinstance(schema, dict):
         return schema
     kept = {key: schema[key] for key in _OLLAMA_KEEPS if key in schema}

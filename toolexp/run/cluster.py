@@ -20,7 +20,7 @@ from typing import Any
 from toolexp.errors import InputError
 from toolexp.llm.failures import Stop, Transient
 from toolexp.llm.model import Model
-from toolexp.llm.request import Failure, Menu, Reply, Request
+from toolexp.llm.request import Fault, Menu, Reply, Request
 from toolexp.llm.routes import route
 from toolexp.llm.spelling import Json, menu_json
 from toolexp.run.provenance import versions
@@ -164,7 +164,7 @@ class _Worker:
             await asyncio.wait([work, self.gone], return_when=asyncio.FIRST_COMPLETED)
         finally:
             work.cancel()
-        if work.done() and isinstance(work.exception(), Failure | Stop | Transient | None):
+        if work.done() and isinstance(work.exception(), Fault | None):
             return work.result()
         await asyncio.wait([self.gone], timeout=10)  # the scheduler may not have noticed yet
         if self.gone.done():
@@ -211,7 +211,7 @@ class Desk:
         method, *arguments = pickle.loads(question)
         try:
             return pickle.dumps(await getattr(self, method)(*arguments))
-        except (Failure, Stop, Transient) as error:
+        except Fault as error:
             return pickle.dumps(error)
 
     async def admit(self, model: Model, theirs: dict[str, str]) -> str:

@@ -12,7 +12,7 @@ from toolexp.run.cluster import connect
 from toolexp.run.episode import Episode, Player
 from toolexp.run.functions import Functions
 from toolexp.run.measures import measure
-from toolexp.run.progress import Progress
+from toolexp.run.progress import Interrupted, Progress, closing_lines
 from toolexp.run.replies import Replies
 from toolexp.run.runner import play_all
 from toolexp.run.sender import Sender
@@ -47,8 +47,17 @@ def execute(
                 store.record()
             return sum(replies.costs.values())
 
-    recorded = background.wait(work(), lambda: progress.show(len(table), sender.open))
-    progress.show(len(table), live=False)
+    try:
+        recorded = background.wait(work(), lambda: progress.show(len(table), sender.open))
+    except KeyboardInterrupt:
+        raise Interrupted(
+            f"Interrupted after {len(table):,} of {design.size:,} trials and ${sender.spent:.4f}. "
+            "Every reply that arrived is stored; run again to resume."
+        ) from None
     trials = table.frame()
+    if sender.open:
+        for line in closing_lines(trials, sender.retried):
+            sender.notify(line)
+    progress.show(len(table), live=False)
     trials.attrs = {"spent": sender.spent, "recorded_cost": recorded, "requests": sender.answered}
     return trials

@@ -1,8 +1,10 @@
 """What a run would send and cost, worked out without sending anything."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import date
 from itertools import groupby, takewhile
 from operator import eq
 from typing import Any
@@ -11,7 +13,7 @@ import pandas as pd
 
 from toolexp import markup
 from toolexp.grid.design import Design
-from toolexp.llm import cost
+from toolexp.llm import cost, obstacles
 from toolexp.llm.model import Model
 from toolexp.llm.request import Request
 from toolexp.llm.routes import route
@@ -22,13 +24,17 @@ from toolexp.run.replies import Replies
 from toolexp.run.runner import play_all
 from toolexp.run.store import Store
 
+_COUNTS = ("trials", "cached", "cannot_run")
 _REPLY_TOKENS = 40  # an embedded model's usual reply
 _FRAME = 220 * "four"  # stands for the tokens of its rules and examples
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`table` has a row for each model. A cost that is unknown is null, never zero."""
+    """`table` has a row for each model. A cost that is unknown is null, never zero.
+
+    Trials that `cannot_run` are left out of its requests, tokens, cost and minutes.
+    """
 
     table: pd.DataFrame
     notes: list[str]
@@ -59,7 +65,7 @@ class Plan:
 
 def _cost(row: Any) -> str:
     if not row.requests:
-        return "nothing"
+        return "cannot run" if row.cannot_run else "nothing"
     if pd.notna(row.minutes):
         return f"about {max(1, round(row.minutes))} min on two cores"
     return (
@@ -78,25 +84,37 @@ async def make_plan(design: Design, store: Store, functions: Functions) -> Plan:
     new: dict[Model, dict[str, Request]] = defaultdict(dict)
     later: dict[Model, list[Request]] = defaultdict(list)
     counts: Counter[tuple[Model, str]] = Counter()
+    blocked: Counter[tuple[Model, str]] = Counter()
     last: list[Request] = []
 
     def done(episode: Episode) -> None:
         model = episode.trial.arm.model
         counts[model, "trials"] += 1
         counts[model, "cached"] += episode.status != "missing" and episode.key is not None
-        if last:
-            new[model][episode.key or ""] = request = last.pop()
+        if not last:
+            return
+        request = last.pop()
+        if obstacle := obstacles.of_request(request):
+            counts[model, "cannot_run"] += 1
+            blocked[model, obstacle] += 1
+        else:
+            new[model][episode.key or ""] = request
             later[model] += [request] * _steps_left(episode, design.options.max_steps)
 
     await play_all(Player(design, Replies(store, missed=last.append), functions), done)
     rows = [
-        {"model": model.label, **{name: counts[model, name] for name in ("trials", "cached")}}
+        {"model": model.label, **{name: counts[model, name] for name in _COUNTS}}
         | _price(model, list(new[model].values()), later[model])
         for model in design.models
     ]
     table = pd.DataFrame(rows).astype({"cost_low": float, "cost_high": float, "minutes": float})
     hosted = [model for model in design.models if new[model] and not model.embedded]
-    notes = [route(model) for model in hosted]
+    notes = [
+        f"{model.label}: {count:,} of its trials cannot run, since {obstacle}."
+        for (model, obstacle), count in blocked.items()
+    ]
+    for model in hosted:
+        notes += _about(model, design.options.max_cost)
     if hosted:
         notes.append(cost.ASSUMPTIONS)
     if more := sum(map(len, later.values())):
@@ -107,6 +125,14 @@ async def make_plan(design: Design, store: Store, functions: Functions) -> Plan:
     if table["cost_high"].sum() > design.options.max_cost:
         notes.append(f"A run stops at max_cost = ${design.options.max_cost:g}, and can be resumed.")
     return Plan(table, notes)
+
+
+def _about(model: Model, max_cost: float) -> list[str]:
+    """What to know before sending anything to a hosted model."""
+    lines = [route(model), obstacles.retirement(model, date.today())]
+    if max_cost < math.inf:
+        lines.append(obstacles.unknown_price(model))
+    return [line for line in lines if line]
 
 
 def _steps_left(episode: Episode, max_steps: int) -> int:

@@ -1,9 +1,35 @@
 """Telling the user how a run is going."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from queue import SimpleQueue
 from typing import Any
+
+import pandas as pd
+
+
+class Interrupted(KeyboardInterrupt):
+    """An interrupt whose message says what is stored. A notebook shows it with no traceback."""
+
+    def _render_traceback_(self) -> list[str]:
+        return [str(self)]
+
+
+def closing_lines(trials: pd.DataFrame, retried: list[str]) -> Iterator[str]:
+    """What a run that asked a model must own up to: trials without a score, and second chances."""
+    unscored = trials[trials["status"] != "ok"]
+    if len(unscored):
+        counts = unscored["status"].value_counts()
+        statuses = ", ".join(f"{count:,} {status}" for status, count in counts.items())
+        yield (
+            f"{len(unscored):,} of {len(trials):,} trials have no score ({statuses}). "
+            f"The commonest reason: {unscored['reason'].mode()[0]}"
+        )
+    if retried:
+        yield (
+            f"Answered only on a retry: {len(retried):,} of the requests, after a server error "
+            f"such as: {retried[0]}"
+        )
 
 
 class Progress:

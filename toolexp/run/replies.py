@@ -35,7 +35,8 @@ class Replies:
         return reply
 
     async def _miss(self, request: Request, key: str) -> Entry:
-        # A route may come to support a setting, so its refusal stands only for offline replays.
+        # A route may come to support a setting, and a server may restart with a larger context.
+        # So their refusals stand only for offline replays.
         refusal, send = refusal_key(key), self._send
         if send is None:
             if self._missed:
@@ -49,9 +50,9 @@ class Replies:
                 reply = await send(request)
             except Failure as failure:
                 entry = {"status": failure.status, "reason": failure.reason}
-                if failure.status == "overflow":
+                if failure.status == "overflow" and request.model.endpoint is None:
                     return entry
-                if failure.status == "unsupported":
+                if failure.status in ("overflow", "unsupported"):
                     self.store.put(refusal, entry)
                 raise
             given = {n: v for n, blank in _BLANK.items() if (v := getattr(reply, n)) != blank}

@@ -31,6 +31,10 @@ class Sender:
     def open(self) -> bool:
         return self._gateway is not None
 
+    @property
+    def retried(self) -> list[str]:
+        return self._gateway.retried if self._gateway else []
+
     def streams(self, model: Model) -> int:
         return self.cluster.streams(model) if self.cluster else 1
 

@@ -1,0 +1,51 @@
+"""Explaining a long wait for a model."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from toolexp.llm.model import Model
+
+PATIENCE = 15.0
+"""Seconds of silence before the first line. It doubles with each line."""
+
+
+class Silence:
+    """Says so when requests are waiting for a model, and none has ended for a while."""
+
+    def __init__(self, model: Model, notify: Callable[[str], None]) -> None:
+        self._model, self._notify = model, notify
+        self._patience = PATIENCE
+        self._waiting = 0
+        self._timer: asyncio.TimerHandle | None = None
+        self.last_error = ""
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        self._waiting += 1
+        if self._waiting == 1:
+            self._start(self._patience)
+        try:
+            yield
+        finally:
+            self._waiting -= 1
+            self._start(self._patience)
+
+    def _start(self, delay: float) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if self._waiting and not self._model.embedded:  # which is slow, but never stuck
+            self._timer = asyncio.get_running_loop().call_later(delay, self._tell)
+
+    def _tell(self) -> None:
+        model = self._model
+        line = f"{model.label} has given no reply for {self._patience:g} s. "
+        if self.last_error:
+            line += f"It is being asked again after: {self.last_error}"
+        elif model.rpm and 60 / model.rpm > self._patience:
+            line += f"Its requests wait for rpm = {model.rpm:g}."
+        else:
+            line += f"An attempt is given up at timeout = {model.timeout:g} s."
+        self._notify(line)
+        self._start(self._patience)
+        self._patience *= 2
