@@ -217,7 +217,7 @@ async def _call(tap: _Tap) -> Json | Reply:
     if tap.body is None and not model.embedded:
         raise Stop("litellm does not show what it sends on this route")
     headers = response._hidden_params.get("additional_headers") or {}
-    if dollars := usage.proxy_cost(headers):
+    if tap.usage.dollars is None and (dollars := usage.proxy_cost(headers)):
         tap.usage = tap.usage._replace(dollars=dollars)
     completion: Json = response.model_dump(mode="json", exclude_none=True, warnings=False)
     return completion

@@ -91,4 +91,6 @@ def thinks_unasked(model: Model) -> bool:
         return True
     if is_claude(model):
         return bool(listed.get("thinking_always_on") or listed.get("thinking_on_by_default"))
-    return bool(listed.get("supports_reasoning"))
+    return (
+        bool(listed.get("supports_reasoning")) and listed.get("default_reasoning_effort") != "none"
+    )
