@@ -7,11 +7,13 @@ import threading
 import time
 
 import pytest
+from typer.testing import CliRunner
 
 import toolexp as tx
 from tests.kit import case, grid, replies, suite
 from tests.llm.kit import Run, ask, completion, menu, model, send
 from tests.servers import BROKEN_JSON, Fail, Say, Server, Usage, query, tool_names
+from toolexp.cli import app
 from toolexp.llm import listing
 from toolexp.llm.model import Model
 
@@ -55,6 +57,13 @@ def test_with_neither_a_price_nor_a_stated_cost_a_run_stops_and_asks(far, name, 
         [line] = run.said
         assert "prices = " in line and "max_cost = inf" in line
         assert set(Run(twenty(this), math.inf).statuses) == {"ok"}
+
+
+def test_the_probe_command_can_lift_the_cap(far):
+    with Server() as server:
+        command = ["probe", "hosted_vllm/m", "--api-base", f"{server.url}/v1"]
+        assert (CliRunner().invoke(app, command).exit_code, server.requests) == (1, [])
+        assert CliRunner().invoke(app, [*command, "--max-cost", "inf"]).exit_code == 0
 
 
 def test_a_cap_of_nothing_buys_no_first_reply(far):

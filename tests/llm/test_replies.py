@@ -102,6 +102,12 @@ def test_only_a_known_clean_stop_is_clean(route, act, reason):
     assert (reply.stop_reason, reply.whole, len(server.requests)) == (reason, reason == "stop", 1)
 
 
+def test_a_reply_that_ended_for_an_unknown_reason_has_no_score(tmp_path):
+    row = one(tmp_path, Say("Hi.", finish="MISSING_THOUGHT_SIGNATURE"), NO_CALL, "gemini")
+    assert (row["status"], row.isna()["correct"]) == ("truncated", True)
+    assert "missing_thought_signature" in row["reason"]
+
+
 @pytest.mark.parametrize("name", ["openai/magistral", "hosted_vllm/magistral", GROQ])
 def test_content_may_be_a_list_of_parts(tmp_path, name):
     thought = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
