@@ -29,8 +29,13 @@ Results = Annotated[Path | None, typer.Option(help="Folder of the cache and resu
 Offline = Annotated[bool, typer.Option("--offline", help="Use stored replies only.")]
 MaxCost = Annotated[float | None, typer.Option(help="Most dollars to spend; inf lifts the cap.")]
 Rise = Annotated[str | None, typer.Option(help="Most rise from the baseline, as 0.1 or 10%.")]
+Cap = Annotated[float, typer.Option(help="Most dollars to spend; inf lifts the cap.")]
 ApiBase = Annotated[str | None, typer.Option(help="Address of your own server.")]
 KeyVariable = Annotated[str | None, typer.Option(help="Variable that holds the server's key.")]
+AllowKey = Annotated[
+    list[str] | None,
+    typer.Option(metavar="VARIABLE@HOST", help="Let the grid file send this key to this host."),
+]
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
@@ -63,7 +68,11 @@ def _show(table: "pd.DataFrame") -> None:
     _say(table.round(3).astype(object).fillna("").to_string(index=False))
 
 
-def _grid(path: Path, max_cost: float | None) -> "tx.Grid":
+def _grid(path: Path, max_cost: float | None, allow_key: list[str] | None = None) -> "tx.Grid":
+    from toolexp.llm.keys import ALLOW_VARIABLE
+
+    if allow_key:  # through the environment, which local workers inherit
+        os.environ[ALLOW_VARIABLE] = ",".join([os.environ.get(ALLOW_VARIABLE, ""), *allow_key])
     grid = tx.Grid.load(path)
     return grid if max_cost is None else grid.replace(name=grid.name, max_cost=max_cost)
 
@@ -80,6 +89,7 @@ def run(
     max_cost: MaxCost = None,
     scheduler: Annotated[str | None, typer.Option(help="Address of a dask scheduler.")] = None,
     workers: Annotated[int | None, typer.Option(min=1, help="Local workers to start.")] = None,
+    allow_key: AllowKey = None,
 ) -> None:
     """Run a grid, and write its trials, summary and figure.
 
@@ -95,7 +105,7 @@ def run(
 
     if workers and scheduler:
         raise InputError("give --scheduler or --workers, not both")
-    loaded = _grid(grid, max_cost)
+    loaded = _grid(grid, max_cost, allow_key)
     with cluster.local(workers) if workers and not offline else nullcontext(scheduler) as client:
         trials = loaded.run(results, offline, client=client)
     folder = results_dir(results) / grid.stem
@@ -143,6 +153,14 @@ def plan(
 
 
 @command
+def allow(pair: Annotated[str, typer.Argument(metavar="VARIABLE@HOST")]) -> None:
+    """Let grid files send the key in a variable to a host, from now on."""
+    from toolexp.llm import keys
+
+    _say(f"Allowed. To take it back, delete its line in {keys.allow(pair)}")
+
+
+@command
 def init(folder: Annotated[Path, typer.Argument()] = Path()) -> None:
     """Lay out the notebooks, data and recordings in a folder. No file is replaced."""
     from toolexp import scaffold
@@ -153,9 +171,11 @@ def init(folder: Annotated[Path, typer.Argument()] = Path()) -> None:
 
 
 @command
-def probe(model: str, api_base: ApiBase = None, api_key_env: KeyVariable = None) -> None:
+def probe(
+    model: str, api_base: ApiBase = None, api_key_env: KeyVariable = None, max_cost: Cap = 1
+) -> None:
     """Find which modes reach a model and which it obeys, with a dozen cheap requests."""
-    table = tx.probe(model, **_table(api_base, api_key_env))
+    table = tx.probe(model, max_cost, **_table(api_base, api_key_env))
     _show(table)
     raise typer.Exit(int(table["obeyed"].isna().all()))
 
@@ -188,11 +208,12 @@ def check(
     offline: Offline = False,
     fresh: Annotated[bool, typer.Option("--fresh", help="Ask hosted models all again.")] = False,
     max_cost: MaxCost = None,
+    allow_key: AllowKey = None,
 ) -> None:
     """For CI: exit with 1 below a threshold, on a sure drop, or on any unscored trial."""
     first = save_baseline and not baseline and threshold is None
     outcome = tx.check(
-        _grid(grid, max_cost),
+        _grid(grid, max_cost, allow_key),
         metric,
         0 if first else threshold,
         baseline,
@@ -222,11 +243,14 @@ def draft(
     api_base: ApiBase = None,
     api_key_env: KeyVariable = None,
     results: Results = None,
+    max_cost: Cap = 5,
 ) -> None:
     """Have a model draft cases for tools that have none, into a CSV to review."""
     source = tx.Suite.load(tools, cases) if cases else tools
     models = {model: _table(api_base, api_key_env)}
-    drafts = tx.draft_cases(source, model, out, per_tool, models=models, results=results)
+    drafts = tx.draft_cases(
+        source, model, out, per_tool, models=models, results=results, max_cost=max_cost
+    )
     _say(f"Wrote {len(drafts)} model-labelled cases to {out}. Review them before use.")
     if drafts.attrs["without"]:
         _say(f"The model gave no usable list for: {', '.join(drafts.attrs['without'])}")

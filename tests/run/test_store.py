@@ -82,9 +82,9 @@ def test_offline_trials_are_missing_not_wrong(tmp_path):
     assert trials[["called", "selected", "correct", "outcome"]].isna().all(axis=None)
 
 
-def test_overflow_is_final_and_a_refusal_stands_only_offline(tmp_path):
+def test_a_servers_overflow_or_refusal_stands_only_offline(tmp_path):
     overflow = Fail(400, "This model's maximum context length is 8192 tokens.")
-    with Server(replies(overflow, Fail(400, "too many tools"), A)) as server:
+    with Server(replies(overflow, Fail(400, "too many tools"), overflow, A)) as server:
         both = grid(server, repeats=2)
         assert list(both.run(tmp_path)["status"]) == ["overflow", "unsupported"]
         assert list(both.run(tmp_path, offline=True)["status"]) == ["overflow", "unsupported"]

@@ -12,6 +12,7 @@ from toolexp.grid.design import Design
 from toolexp.grid.factors import FACTORS, SETTINGS
 from toolexp.grid.options import NAMES, Options
 from toolexp.inputs import at
+from toolexp.llm import keys
 from toolexp.suite.suite import Suite
 
 _KEYS = ("suite", "factors", "also", *(name for name in NAMES if name != "retrievers"))
@@ -33,6 +34,7 @@ def read(table: Mapping[str, Any], base: Path) -> dict[str, Any]:
         suite = Suite.from_table(source, base)
     if isinstance(options.get("history_cases"), str):
         options["history_cases"] = base / options["history_cases"]
+    options["models"] = keys.from_file(options.get("models", {}))
     with at("[factors]"):
         factors = levels_of(options.pop("factors", {}))
     return {"suite": suite, **options, **factors}

@@ -46,7 +46,7 @@ class Step:
 
     @property
     def cut_off(self) -> bool:
-        return self.reply.stop_reason in ("length", "content_filter")
+        return not self.reply.whole
 
 
 @dataclass(slots=True)
@@ -86,7 +86,8 @@ class Player:
         except Failure as failure:
             episode.status, episode.reason = failure.status, failure.reason
         except _CutOff as cut:
-            why = "at max_tokens; raise it" if str(cut) == "length" else "by a content filter"
+            known = {"length": "at max_tokens; raise it", "content_filter": "by a content filter"}
+            why = known.get(str(cut), f"for a reason that is not known to be clean: {cut}")
             episode.status, episode.reason = "truncated", f"a reply was cut off {why}"
         return episode
 
