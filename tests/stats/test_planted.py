@@ -50,7 +50,9 @@ def test_a_rewrite_worth_17_points_is_found_by_case(tools, cases, menu, pull):
 def test_each_unit_covers_its_own_question(unit, tools, cases):
     (rate, difference, _, _), question = measure(Study(tools, cases, unit))
     assert min(rate, difference) >= 0.93
-    assert question == {"these tools" if unit == "case" else "tools like these"}
+    # A handful of cases may fall in too few shuffles to speak of other menus.
+    subjects = {said.removesuffix(", in these menus only") for said in question}
+    assert subjects == {"these tools" if unit == "case" else "tools like these"}
 
 
 @pytest.mark.parametrize("shuffles", [1, 2, 4])

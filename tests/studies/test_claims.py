@@ -110,8 +110,10 @@ def test_one_call_tests_a_model_through_litellm(tmp_path, monkeypatch):
 
 def test_one_call_has_one_cap(tmp_path, monkeypatch):
     monkeypatch.setitem(studies.STUDIES, "modes", ("modes_errors", "modes_output"))
-    with Server(lambda body: Say("No.", usage=Usage(1, 10))) as server:
-        table = server.model(max_tokens=10, prices={"input": 0, "output": 1000})  # a cent each
+    with Server(lambda body: Say("No.", usage=Usage(0, 0))) as server:
+        table = server.model(
+            max_tokens=10, prices={"input": 0, "output": 1000}
+        )  # up to a cent each
         with pytest.raises(tx.InputError, match="modes_output"):
             studies.claims({"mine": table}, "modes", tmp_path, max_cost=1.5)
     assert 140 <= len(server.requests) <= 150

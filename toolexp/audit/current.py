@@ -32,16 +32,17 @@ def run_current(grid: Grid, results: Results, offline: bool, fresh: bool) -> Cur
     """Run the grid. A hosted model is asked everything again if `fresh`, or if one probe finds
     another version behind its name than gave its stored replies."""
     hosted = [model for model in grid.design.models if not model.embedded]
+    cap = grid.design.options.max_cost
     if fresh:
         now = datetime.now().isoformat()
-        asked = _as_versions(grid, dict.fromkeys(hosted, now), spent=0)
+        asked = _as_versions(grid, dict.fromkeys(hosted, now), cap)
         return Current(asked.run(results), [], [])
     replayed = grid.replace().run(results, offline=True, notify=lambda _: None)
     stored = replayed[replayed["status"] == "ok"].drop_duplicates(["model", "request"])
     of_model = {model: stored[stored["model"] == model.label] for model in grid.design.models}
     of_model = {model: replies for model, replies in of_model.items() if len(replies)}
     probed = [] if offline else [model for model in hosted if model in of_model]
-    answers, spent = _probe(probed, grid.design.options.max_cost)
+    answers, left = _probe(probed, cap)
 
     notes, problems, changed = [], [], {}
     for model, replies in of_model.items():
@@ -57,12 +58,12 @@ def run_current(grid: Grid, results: Results, offline: bool, fresh: bool) -> Cur
             notes.append(_changed(model, answer, known))
         else:
             notes.append(_stored(model, replies, answer))
-    asked = _as_versions(grid, changed, spent) if changed or spent else grid
+    asked = _as_versions(grid, changed, left)
     return Current(asked.run(results, offline), notes, problems)
 
 
 def _probe(models: list[Model], max_cost: float) -> tuple[dict[Model, str | Failure], float]:
-    """The version that answers for each model now, past the cache, and the dollars spent."""
+    """The version that answers for each model now, past the cache, and what is left of the cap."""
     answers: dict[Model, str | Failure] = {}
     with closing(Progress(0, False, None)) as progress:
         sender = Sender(max_cost, progress.messages.put)
@@ -76,14 +77,14 @@ def _probe(models: list[Model], max_cost: float) -> tuple[dict[Model, str | Fail
                     answers[model] = failure
 
         background.wait(ask(), lambda: progress.show(0, live=False))
-    return answers, sender.spent
+    return answers, sender.left
 
 
 def _version(model: Model, served: str) -> str:
     return f"{model.table.get('version', '')} {served}".strip()
 
 
-def _as_versions(grid: Grid, versions: Mapping[Model, str], spent: float) -> Grid:
+def _as_versions(grid: Grid, versions: Mapping[Model, str], max_cost: float) -> Grid:
     """The grid under new cache keys for these models. That leaves its record as it is."""
     options = grid.design.options
     tables = {
@@ -93,7 +94,7 @@ def _as_versions(grid: Grid, versions: Mapping[Model, str], spent: float) -> Gri
     return grid.replace(
         name=None if versions else grid.name,
         models={**options.models, **tables},
-        max_cost=max(options.max_cost - spent, 0),
+        max_cost=max_cost,
     )
 
 

@@ -64,6 +64,11 @@ class Gateway:
         """Dollars that this run was billed, for the replies that it used and any others."""
         return self._budget.spent
 
+    @property
+    def left(self) -> float:
+        """What remains of the cap, after all that was billed and all that may have been."""
+        return max(self._budget.left, 0)
+
     def announce(self, models: Iterable[Model]) -> None:
         """Say which key goes to which host, and which keys are missing."""
         for model in models:

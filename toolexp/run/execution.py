@@ -60,4 +60,6 @@ def execute(
             sender.notify(line)
     progress.show(len(table), live=False)
     trials.attrs = {"spent": sender.spent, "recorded_cost": recorded, "requests": sender.answered}
+    if sender.left < design.options.max_cost:
+        trials.attrs["left"] = sender.left
     return trials

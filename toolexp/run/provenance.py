@@ -30,9 +30,11 @@ def describe(design: Design, trials: pd.DataFrame, folder: Path) -> dict[str, An
     """The grid (with paths relative to `folder`), the software, and who answered when."""
     answered = trials[["model", "served", "host"]].dropna(subset="host").drop_duplicates()
     grid = file.write(design, folder)
+    # The unit and deal stand apart. The cap changes no reply, and may be what another run left.
+    apart = ("unit", "deal", "max_cost")
     return {
         "format": FORMAT,
-        "grid": grid and {key: grid[key] for key in grid if key not in ("unit", "deal")},
+        "grid": grid and {key: grid[key] for key in grid if key not in apart},
         "unit": design.unit,
         "deal": design.deal,
         "suite": design.suite.digest,
@@ -56,7 +58,9 @@ def read(folder: Path, suite: Suite) -> dict[str, Any] | None:
 def save(run: dict[str, Any], folder: Path, suite: Suite, new_replies: bool) -> None:
     """Write `run.json`. A replay under other versions leaves it naming those that recorded."""
     path, stored = folder / FILE, read(folder, suite)
-    if new_replies or stored is None or stored | {"versions": versions()} != run:
+    if stored and not new_replies:
+        run = run | {"versions": stored["versions"]}
+    if run != stored:
         folder.mkdir(parents=True, exist_ok=True)
         text = json.dumps(run, indent=1, ensure_ascii=False)
         path.write_text(f"{text}\n", encoding="utf-8", newline="\n")

@@ -28,6 +28,10 @@ class Sender:
         return self._gateway.spent if self._gateway else 0.0
 
     @property
+    def left(self) -> float:
+        return self._gateway.left if self._gateway else self._max_cost
+
+    @property
     def open(self) -> bool:
         return self._gateway is not None
 

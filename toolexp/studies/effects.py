@@ -52,12 +52,11 @@ def claims(
     names, root = [name for study in many(studies) for name in STUDIES[study]], results_dir(results)
     if model is None:
         return verdicts(*(replay(root / n) for n in names if (root / n / "run.json").exists()))
-    tables, spent = [], 0.0
+    tables = []
     for name in names:
-        asked = grid(name, model, **changes)
-        left = max(asked.design.options.max_cost - spent, 0)
-        tables.append(trials := asked.replace(name=asked.name, max_cost=left).run(root))
-        spent += trials.attrs["spent"]
+        tables.append(trials := grid(name, model, **changes).run(root))
+        if "left" in trials.attrs:
+            changes["max_cost"] = trials.attrs["left"]
         if len(failed := trials[trials["status"].isin(["error", "missing"])]):
             raise InputError(
                 f"{name}: {len(failed):,} trials got no reply ({failed['reason'].iloc[0]}). "
