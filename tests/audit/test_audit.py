@@ -109,7 +109,7 @@ def test_power_gives_the_dollars_for_the_cases_needed(tmp_path):
     assert (needs.cases, needs.factor, needs.power < 0.3) == (40, "description", True)
     assert needs.cost_high == pytest.approx(plan.cost_high.item() * needs.cases_needed / 40, 0.01)
     assert tx.power(asked, 0.1, one_sided=True).cases_needed < needs.cases_needed
-    with pytest.raises(tx.InputError, match="as 0.1 or 10%"):
+    with pytest.raises(tx.InputError, match="or 10%"):
         tx.power(asked, 10)
     with pytest.raises(tx.InputError, match="nothing to compare"):
         tx.power(asked, 0.1, "model")

@@ -128,7 +128,7 @@ def test_cost_and_tokens_can_be_bounded(tmp_path, against):
     assert problem.endswith("to $0.012000: +20.0%, above the limit of +10.0%")
     assert not against(before, now, max_token_rise=0.04)
     assert not against(before, now.assign(cost=np.nan), max_cost_rise=0.5)
-    with pytest.raises(tx.InputError, match="as 0.1 or 10%"):
+    with pytest.raises(tx.InputError, match="or 10%"):
         against(before, now, max_cost_rise=10)
     with pytest.raises(tx.InputError, match="has no cost"):
         against(before.drop(columns="cost"), now, max_cost_rise=0.1)
