@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from toolexp.columns import FACTORS, SETUP, field_column
+from toolexp.columns import FACTORS, SETUP, UNITS, field_column
 from toolexp.suite.suite import Suite
 
 _COLUMNS = {"status", "outcome", "request", "shuffle"}  # which every one of its tables has
@@ -28,7 +28,9 @@ def upgrade_trials(trials: pd.DataFrame) -> pd.DataFrame:
     if not _COLUMNS.issubset(trials.columns):
         return trials
     if "factors" not in trials:
-        trials = trials.rename(columns={name: field_column(name) for name in SETUP})
+        chosen = "unit" in trials and trials["unit"].isin(UNITS).all()  # by `assign`, not a field
+        fields = [name for name in SETUP if not (chosen and name == "unit")]
+        trials = trials.rename(columns={name: field_column(name) for name in fields})
     old = trials["shuffle"].notna()
     if "factors" in trials:
         old &= trials["factors"].isna()
@@ -41,4 +43,6 @@ def upgrade_trials(trials: pd.DataFrame) -> pd.DataFrame:
         "factors": ",".join(name for name in FACTORS if name in trials),
     }
     held = trials.reindex(columns=list(setup)).astype(object)
-    return trials.assign(**{name: held[name].mask(old, value) for name, value in setup.items()})
+    return trials.assign(
+        **{name: held[name].mask(old & held[name].isna(), value) for name, value in setup.items()}
+    )

@@ -60,7 +60,7 @@ def slopes(trials: pd.DataFrame, metric: str, x: str, quote: Quote = str) -> Ite
         if not row["n"]:
             yield f"{opening}: no case has a score at every level."
             continue
-        verb = {"higher": "rises", "lower": "falls", "unsettled": "moves"}[row["verdict"]]
+        verb = {"higher": "rises", "lower": "falls", "unsettled": "has a slope"}[row["verdict"]]
         yield f"{opening}: {quote(metric)} {verb}{_evidence(row, 'slope')}."
 
 

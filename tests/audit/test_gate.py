@@ -79,7 +79,7 @@ def fails(rng, cases, before, now):
     rows = pd.DataFrame(scores, dtype=float).assign(
         needs_call=True, arm="", target=tool.astype(str)
     )
-    rows = rows.assign(case=rows.index, unit=rows.index)
+    rows = rows.assign(case=rows.index)
     tools = drops.by_tool(rows)
     return drops.overall(rows).sure.any() or (tools.sure | tools.dead).any()
 
@@ -95,6 +95,46 @@ def test_one_dead_tool_of_20_is_found_and_false_alarms_are_rare(cases):
     print(f" found {found:.3f}, false alarms {alarms[0]:.3f} and {alarms[1]:.3f}", end=" ")
     assert found >= 0.9
     assert max(alarms) <= 0.05
+
+
+@pytest.mark.parametrize("cases", [12, 40])
+def test_false_alarms_stay_rare_when_every_tool_is_a_coin_flip(cases):
+    rng, coins = np.random.default_rng(cases), np.full(20, 0.5)
+    assert np.mean([fails(rng, cases, coins, coins) for _ in range(200)]) <= 0.05
+
+
+def test_more_damage_never_excuses_a_drop(tmp_path, against):
+    rows = scored(8, 4, tmp_path).eval("needs_call = index < 24")
+    rows = rows.assign(target=rows.target.where(rows.needs_call), cluster=rows.index % 3)
+    six = (rows.index % 4 == 0) & rows.needs_call
+    for broken in (six, six | (rows.index >= 26), rows.index % 4 > 0):
+        assert not against(rows, rows.assign(correct=~broken))
+    three_of_each = rows.index.isin([0, 4, 8, 24, 25, 26])
+    (problem,) = against(rows, rows.assign(correct=~three_of_each)).problems
+    assert problem.endswith("on all cases")
+
+
+def test_a_score_that_goes_null_has_got_worse(tmp_path, against):
+    rows = scored(3, 4, tmp_path).assign(called=True)
+    empty = rows.assign(called=rows.called.astype("boolean").mask(rows.target == "t0"))
+    assert against(rows, empty, "called").problems == [
+        "t0: had 4 of 4 cases right, and now has none"
+    ]
+
+
+def test_a_case_that_calls_a_tool_twice_counts_once(tmp_path, against):
+    rows = scored(3, 2, tmp_path).assign(target=lambda t: t.target + "+" + t.target)
+    found = against(rows, rows.assign(correct=rows.target != "t0+t0"))
+    assert (found.passed, found.unprotected) == (True, ["t0", "t1", "t2"])
+
+
+def test_all_tools_pair_with_all_tools_when_one_is_added(tmp_path, against):
+    before, now = (scored(tools, 4, tmp_path, n_tools=[2, "all"]) for tools in (4, 5))
+    assert against(before, now)
+    stolen = now.assign(correct=(now.target != "t0") | (now.n_tools == 2))
+    assert against(before, stolen).problems == [
+        "t0: had 4 of 4 cases right, and now has none (5 tools)"
+    ]
 
 
 def test_more_repeats_than_the_baseline_had_raise_no_alarm(tmp_path, against):
@@ -174,8 +214,11 @@ def test_stored_replies_do_not_pass_for_another_version(recorded, tmp_path):
     server.break_model("v2")
     found = check()
     assert (found.passed, len(server.requests)) == (False, 1 + 8)
-    assert "now served by v2, not v1" in repr(found)
-    assert (check().passed, len(server.requests)) == (False, 1 + 8 + 1)
+    assert "now served by v2, so the replies of v1 are not used" in repr(found)
+    assert "stored replies" not in repr(found)
+    again = check()
+    assert (again.passed, len(server.requests)) == (False, 1 + 8 + 1)
+    assert "8 trials are from stored replies" in repr(again)
     assert record == {path: path.read_bytes() for path in Path(tmp_path, "g").iterdir()}
 
 
@@ -188,7 +231,9 @@ def test_a_swap_under_the_same_name_needs_fresh(recorded):
     probed = check()
     assert (probed.passed, len(server.requests)) == (True, 1)
     assert "needs --fresh" in repr(probed)
-    assert (check(fresh=True).passed, len(server.requests)) == (False, 1 + 8)
+    fresh = check(fresh=True)
+    assert (fresh.passed, len(server.requests)) == (False, 1 + 8)
+    assert 'set version = "' in repr(fresh)
 
 
 def test_a_probe_that_fails_is_no_pass_and_one_that_is_paid_counts_against_the_cap(recorded):

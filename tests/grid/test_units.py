@@ -101,6 +101,12 @@ def test_a_level_that_changes_no_request_is_unsupported(tmp_path, factor, levels
     assert refused.reason.str.contains("changes no request").all()
 
 
+def test_levels_that_act_on_a_later_step_are_not_refused(tmp_path):
+    levels = {"retrieval": ["deferred:1", "deferred:2"], "description": ["original", "minimal"]}
+    trials = tx.Grid(catalogue(4, 1), max_steps=3, **levels).run(tmp_path, offline=True)
+    assert set(trials.status) == {"missing"}
+
+
 @pytest.fixture
 def old(tmp_path):
     """A project made with the release that wrote format 1. Its model always fails tool `a`
@@ -146,6 +152,7 @@ def test_old_tables_and_baselines_open(old):
         [saved.assign(case=saved.case + n, target=saved.target + n) for n in "vwxyz"]
     )
     assert set(tx.summarize(twenty).n) == {20}
+    assert set(tx.summarize(twenty.assign(unit="case")).n) == {80}
     assert tx.check(trials, baseline=old / "baseline.jsonl")
     broken = trials.assign(correct=trials.correct & (trials.target != "c"))
     assert "c: had 4 of 4" in repr(tx.check(broken, baseline=old / "baseline.jsonl"))

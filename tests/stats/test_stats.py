@@ -292,6 +292,21 @@ def test_intervals_hold_their_estimate_and_agree_with_p(scores, number):
     assert ((found.p < 0.05) == ((found.low > 0) | (found.high < 0))).all()
 
 
+def test_a_rise_that_every_case_shares_is_sure_and_rounding_is_no_slope():
+    trials = cross(24, n_tools=[2, 3, 7]).assign(cost=0.00657)
+    flat = stats.trend(trials.eval("cost = cost + i / 7"), "cost", "n_tools").iloc[0]
+    assert (flat.slope, flat.verdict) == (0, "unsettled")
+    found = compare(trials.eval("cost = cost + (n_tools > 2) * 0.000249"), "cost", "n_tools")
+    assert set(found.verdict) == {"higher"}
+
+
+def test_a_size_is_a_share_or_a_percentage():
+    trials = cross(200, n_tools=[2, 4]).eval("correct = i >= 20 or n_tools == 2")
+    assert [stats.capacity(trials, "correct", m).within.item() for m in ("5%", "20%")] == [2, 4]
+    with pytest.raises(InputError, match="or 10%"):
+        stats.cases_needed(trials, "correct", "n_tools", difference=5)
+
+
 def test_numbers_get_students_interval():
     row = summarize(cross(4).assign(cost=[1.5, 2.5, 3.5, 4.5]), "cost").iloc[0]
     assert (row.estimate, row.low, row.high) == pytest.approx((3, 0.9457, 5.0543), abs=1e-4)

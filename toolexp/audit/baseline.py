@@ -45,6 +45,8 @@ def beside(trials: pd.DataFrame, metric: str, path: Path) -> tuple[pd.DataFrame,
     now = declared.completed(trials)
     saved = [name for name in FACTORS if name in before]
     arms = list(dict.fromkeys([*declared.factors(before, saved), *declared.factors(now)]))
+    if "n_tools" in arms and "n_tools" in before:
+        before["n_tools"] = _resized(before["n_tools"], now["n_tools"])
     keys = [*_SAME_CASE, *arms, "repeat"]
     both = declared.completed(pd.concat([before.filter(keys), now.filter(keys)]))
     trial = table.keyed(both, list(both.columns))
@@ -54,3 +56,13 @@ def beside(trials: pd.DataFrame, metric: str, path: Path) -> tuple[pd.DataFrame,
         raise InputError(f"{path}: none of its cases is in this grid; save a new baseline")
     paired = pd.concat([part.reset_index(drop=True) for part in (now, earlier)], axis=1)
     return paired, [name for name in arms if name in now]
+
+
+def _resized(before: "pd.Series[int]", now: "pd.Series[int]") -> "pd.Series[int]":
+    """A tool that is added or removed changes the size of "all", which is still the same arm."""
+    gone, new = set(before.dropna()) - set(now.dropna()), set(now.dropna()) - set(before.dropna())
+    return (
+        before.replace(before.max(), now.max())
+        if (gone, new) == ({before.max()}, {now.max()})
+        else before
+    )

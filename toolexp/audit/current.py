@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date
 from pathlib import Path
+from uuid import uuid4
 
 import pandas as pd
 
@@ -34,32 +35,43 @@ def run_current(grid: Grid, results: Results, offline: bool, fresh: bool) -> Cur
     hosted = [model for model in grid.design.models if not model.embedded]
     cap = grid.design.options.max_cost
     if fresh:
-        now = datetime.now().isoformat()
-        asked = _as_versions(grid, dict.fromkeys(hosted, now), cap)
-        return Current(asked.run(results), [], [])
-    replayed = grid.replace().run(results, offline=True, notify=lambda _: None)
-    stored = replayed[replayed["status"] == "ok"].drop_duplicates(["model", "request"])
-    of_model = {model: stored[stored["model"] == model.label] for model in grid.design.models}
-    of_model = {model: replies for model, replies in of_model.items() if len(replies)}
-    probed = [] if offline else [model for model in hosted if model in of_model]
-    answers, left = _probe(probed, cap)
+        mark = f"{date.today()} {uuid4().hex[:6]}"
+        asked = _as_versions(grid, dict.fromkeys(hosted, mark), cap)
+        notes = [f"{model.label} was asked afresh. {_keep(model, mark)}" for model in hosted]
+        return Current(asked.run(results), notes, [])
 
-    notes, problems, changed = [], [], {}
-    for model, replies in of_model.items():
-        known = set(replies["served"].dropna().str.split("+").explode())
-        answer = answers.get(model)
+    stored = _stored_replies(grid, results)
+    answers, left = _probe([m for m in hosted if m.label in stored and not offline], cap)
+    notes, problems, changed, probed = [], [], {}, {}
+    for model, answer in answers.items():
+        known = set(stored[model.label]["served"].dropna().str.split("+").explode())
         if isinstance(answer, Failure):
             problems.append(
                 f"{model.label} did not answer a probe ({answer.reason}), so its stored replies "
                 "may be another version's. To check those alone, pass --offline"
             )
-        elif answer and known - {answer}:
+            continue
+        probed[model.label] = answer
+        if answer and (older := ", ".join(sorted(known - {answer}))):
             changed[model] = answer
-            notes.append(_changed(model, answer, known))
-        else:
-            notes.append(_stored(model, replies, answer))
+            notes.append(
+                f"{model.label} is now served by {answer}, so the replies of {older} are not used. "
+                f"{_keep(model, answer)}"
+            )
     asked = _as_versions(grid, changed, left)
+    if changed:
+        stored = _stored_replies(asked, results)
+    for model in grid.design.models:
+        if model.label in stored:
+            notes.append(_stored(model, stored[model.label], probed.get(model.label)))
     return Current(asked.run(results, offline), notes, problems)
+
+
+def _stored_replies(grid: Grid, results: Results) -> dict[str, pd.DataFrame]:
+    """By model, the trials that need no request."""
+    trials = grid.replace().run(results, offline=True, notify=lambda _: None)
+    stored = trials[trials["status"] == "ok"].groupby("model", observed=True)
+    return {str(label): part for label, part in stored}
 
 
 def _probe(models: list[Model], max_cost: float) -> tuple[dict[Model, str | Failure], float]:
@@ -98,12 +110,9 @@ def _as_versions(grid: Grid, versions: Mapping[Model, str], max_cost: float) -> 
     )
 
 
-def _changed(model: Model, served: str, known: set[str]) -> str:
-    return (
-        f"{model.label} is now served by {served}, not {', '.join(sorted(known - {served}))}, so "
-        f'these are new replies. To record them, set version = "{_version(model, served)}" in its '
-        "[models] table."
-    )
+def _keep(model: Model, mark: str) -> str:
+    setting = f'version = "{_version(model, mark)}"'
+    return f"For later runs to use the new replies, set {setting} in its [models] table."
 
 
 def _stored(model: Model, replies: pd.DataFrame, served: str | None) -> str:
@@ -114,7 +123,7 @@ def _stored(model: Model, replies: pd.DataFrame, served: str | None) -> str:
     if model.embedded:
         return f"{text}."
     if served is None:
-        return f"{text}. Offline, nothing shows whether the model has changed since."
+        return f"{text}. With no probe, nothing shows whether the model has changed since."
     if served and replies["served"].notna().any():
         text += f". A probe found {served} still answering"
     else:

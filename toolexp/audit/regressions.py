@@ -13,12 +13,17 @@ from toolexp.errors import InputError
 from toolexp.plot import words
 
 _SPENT = {"cost": ["cost"], "tokens": ["input_tokens", "output_tokens"]}
+_KINDS = {True: "cases that need a call", False: "no-call cases"}
 
 
-def where(needs_call: bool, arm: str) -> str:
+def where(needs_call: bool | None, arm: str) -> str:
     """As in "on no-call cases (description = v2)"."""
-    cases = "on cases that need a call" if needs_call else "on no-call cases"
+    cases = f"on {_kind(needs_call)}"
     return f"{cases} ({arm})" if arm else cases
+
+
+def _kind(needs_call: Any) -> str:
+    return _KINDS.get(needs_call, "all cases")
 
 
 def hold_against(
@@ -28,16 +33,19 @@ def hold_against(
     paired, factors = baseline.beside(found.trials, metric, path)
     paired["arm"] = words.labels(paired, factors, named=True)
     before = paired[f"{metric}_before"]
-    found.problems += _unpaired(paired[paired[metric].notna()], before)
-    cases = drops.case_scores(paired, metric, list(paired["arm"]))
+    # A reply that leaves the metric without the value that it had has not passed.
+    lost = before.notna() & paired[metric].isna() & (paired["status"] == "ok")
+    paired[f"{metric}_now"] = now = paired[metric].astype(float).mask(lost, 0)
+    found.problems += _unpaired(paired[now.notna()], before)
+    cases = drops.case_scores(paired, metric)
     if cases.empty:
         return
 
     found.change, found.tools = drops.overall(cases), drops.by_tool(cases)
-    for row in found.change[found.change["sure"]].to_dict("records"):
+    for row in _narrowest(found.change[found.change["sure"]]).to_dict("records"):
         found.problems.append(f"{_fall(row, metric)} {where(row['needs_call'], row['arm'])}")
     found.problems += _broken_tools(found.tools, metric)
-    broke = (before == 1) & paired[metric].isin([False])
+    broke = (before == 1) & (now == 0)
     found.newly_failing = paired.loc[broke, ["case", *factors, "query", "target", "why"]]
     worse = found.tools[found.tools["difference"] < 0].sort_values("difference", kind="stable")
     found.sections += [
@@ -46,7 +54,7 @@ def hold_against(
         Section(f"Newly failing trials: {broke.sum():,}", found.newly_failing),
     ]
     _note_unprotected(found, found.tools, catalogue)
-    if new := before[paired[metric].notna()].isna().sum():
+    if new := before[now.notna()].isna().sum():
         found.notes.append(f"Trials that are new or reworded, and so not compared: {new:,}.")
     for name, limit in rises.items():
         _bound(found, paired[before.notna()], name, limit, path)
@@ -63,6 +71,12 @@ def _unpaired(paired: pd.DataFrame, before: "pd.Series[float]") -> list[str]:
     ]
 
 
+def _narrowest(sure: pd.DataFrame) -> pd.DataFrame:
+    """A drop in cases taken together is news only if none of their parts shows it."""
+    pooled = sure["needs_call"].isna().astype(int) + (sure["arm"] == drops.ALL_ARMS)
+    return sure[pooled == pooled.min()]
+
+
 def _fall(row: Mapping[Any, Any], metric: str) -> str:
     evidence = f"{row['worse']} worse, {row['better']} better, p = {row['p']:.2g}"
     return f"{metric} fell from {row['before']:.1%} to {row['now']:.1%} ({evidence})"
@@ -74,7 +88,7 @@ def _broken_tools(tools: pd.DataFrame, metric: str) -> list[str]:
     problems = []
     for row in broken.drop_duplicates("tool").to_dict("records"):
         if row["dead"]:
-            what = f"had {row['right_before']} of {row['cases']} cases right, and now has none"
+            what = f"had {row['right_before']} of {row['n']} cases right, and now has none"
         else:
             what = _fall(row, metric)
         problems.append(f"{row['tool']}: {what}" + (f" ({row['arm']})" if row["arm"] else ""))
@@ -86,7 +100,7 @@ def _shown(rows: pd.DataFrame) -> pd.DataFrame:
     if "tool" in rows:
         shown["tool"] = rows["tool"]
     elif rows["needs_call"].nunique() > 1:
-        shown["cases"] = words.labels(rows, ["needs_call"])
+        shown["cases"] = rows["needs_call"].map(_kind)
     if rows["arm"].any():
         shown["arm"] = rows["arm"]
     shown[["before", "now"]] = rows[["before", "now"]].map("{:.0%}".format)

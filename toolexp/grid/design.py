@@ -136,10 +136,12 @@ class Design:
         """The menu of a trial, whether its guard could fire, and its history if that acts."""
         if not takes(arm, case):
             return None
+        if arm.history.kind == "own" or (arm.retrieval and arm.retrieval.deferred):
+            return object()  # like no other, since other steps show other menus
         try:
             menu = self.first_offer(arm, case).menu.digest
         except Failure:
-            return object()  # like no other, since it has a reason of its own
+            return object()  # it has a reason of its own
         guarded = arm.guard if arm.guard and arm.guard.search(case.query) else None
         earlier_turns = sum(message["role"] != "system" for message in case.messages) > 1
         return menu, guarded, arm.history if arm.history.turns or earlier_turns else None

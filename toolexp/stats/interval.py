@@ -68,8 +68,10 @@ def number_error(found: pd.DataFrame, count: bool, largest: float, step: Any = 1
     """The `centre` and standard `error` for the mean of a count or any other number.
 
     So that the error is not zero merely because no case has differed yet, a count gets the two
-    added cases of `rate_difference`. So does a number that never varied, at its `largest` size.
+    added cases of `rate_difference`. So does a number that never varied, at its own size or, if
+    that is zero, at the `largest` in the table.
     """
-    size = 1.0 if count else np.where(found["variance"] > 0, 0, largest or np.nan)
+    constant = found["mean"].abs().replace(0, largest or np.nan)
+    size = 1.0 if count else np.where(found["variance"] > 0, 0, constant)
     added = 2 * (step * size / (found["cases"] + 2)) ** 2
     return pd.DataFrame({"centre": found["mean"], "error": np.sqrt(found["variance"] + added)})

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from toolexp.errors import InputError, unknown
+from toolexp.inputs import share
 from toolexp.stats import declared, table, units
 from toolexp.stats.groups import Groups
 from toolexp.stats.table import Array, Names
@@ -78,6 +79,12 @@ class Arms:
             raise InputError("no case has a `cluster` to pair by")
         self.rows["case"] = units.cluster_or_case(self.rows)
 
+    def size(self, change: float | str, name: str) -> float:
+        """The size of a change in the metric. A rate's is a share, as 0.05 or "5%"."""
+        if isinstance(change, str) or (self.kind == "rate" and abs(change) > 1):
+            return share(change, name)
+        return abs(change)
+
     def confounded(self, chosen: Array, level: Array) -> list[str]:
         """The other factors in which the chosen rows' levels always differ.
 
@@ -110,8 +117,10 @@ class Arms:
 
         def weighted(scores: Array) -> Array:
             terms = repeats.mean(scores * rows["weight"].to_numpy())
+            total = levels.sum(terms)
+            total[np.abs(total) <= 1e-12 * levels.sum(np.abs(terms))] = 0  # rounding is no slope
             # A setting in which no level has any score is no part of the question.
-            return np.where(asked & (levels.count(terms) == due), levels.sum(terms), np.nan)
+            return np.where(asked & (levels.count(terms) == due), total, np.nan)
 
         rises = rows["weight"] > 0
         request = repeats.min(rows["request"])

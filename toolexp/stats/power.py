@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri, ndtr
 
-from toolexp.inputs import number
 from toolexp.stats import interval
 from toolexp.stats.contrast import Direction
 from toolexp.stats.paired import differences, shown
@@ -136,7 +135,7 @@ def cases_needed(
     baseline: object = None,
     by: Names = None,
     cluster: str | None = None,
-    difference: float | None = None,
+    difference: float | str | None = None,
     *,
     factors: Names = None,
     direction: Direction | None = None,
@@ -148,14 +147,13 @@ def cases_needed(
     shuffles disagree so much that only more shuffles would help.
     """
     arms = Arms(trials, metric, [factor], by, cluster, factors)
-    if difference is not None and arms.kind == "rate":
-        number(abs(difference), 0, 1, name="difference (5 points is 0.05)")
+    sought = None if difference is None else arms.size(difference, "difference")
     found = differences(arms, baseline, direction)
     needed = []
     for row in _rows(found):
         if row.n > 1:
             noise = _noise(row, arms.kind == "rate")
-            change = abs(row.mean if difference is None else difference)
+            change = abs(row.mean) if sought is None else sought
             needed.append(np.ceil(noise.units_needed(round(change, 12)) * noise.cases))
         else:
             needed.append(np.nan)

@@ -13,7 +13,7 @@ _SIZES = ["smallest", "within", "beyond", "largest", "n"]
 def capacity(
     trials: pd.DataFrame,
     metric: str,
-    margin: float = 0.05,
+    margin: float | str = 0.05,
     by: Names = None,
     *,
     factors: Names = None,
@@ -39,16 +39,17 @@ def capacity(
     return groups.join(ranges, how="inner").reset_index(drop=True)
 
 
-def _range(arms: Arms, margin: float) -> dict[str, object]:
+def _range(arms: Arms, margin: float | str) -> dict[str, object]:
+    drop = -arms.size(margin, "margin")
     found = differences(arms, baseline=None)
     ends = contrast.limits(found, interval.ALPHA / 2)
     sizes = pd.Series(arms.trials["n_tools"].iloc[found["level_row"]].array)
     smallest = arms.trials["n_tools"].min()
-    coped = (ends["least"] >= -margin).cummin()
+    coped = (ends["least"] >= drop).cummin()
     return {
         "smallest": smallest,
         "within": max([smallest, *sizes[coped]]) if found["pairs"].any() else None,
-        "beyond": sizes[ends["most"] < -margin].min(),
+        "beyond": sizes[ends["most"] < drop].min(),
         "largest": sizes.max(),
         "n": found["n"].max(),
         "holds_for": found["holds_for"].iloc[0],

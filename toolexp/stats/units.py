@@ -54,6 +54,6 @@ def holds_for(ids: pd.DataFrame, cluster: str | None) -> "pd.Series[str]":
     of_tools = cells.max(ids["tool"]) > 0
     subject = np.select([of_tools, drawn], [LIKE_TOOLS, THESE_TOOLS], LIKE_CASES)
     said = pd.Series(
-        f"each {cluster} like these" if cluster else subject, cells.any_of(ids["cell"])
+        f"values of {cluster} like these" if cluster else subject, cells.any_of(ids["cell"])
     )
     return said.mask(drawn & (cells.distinct(ids["shuffle"]) < MIN_SHUFFLES), said + FIXED_MENUS)
