@@ -131,6 +131,7 @@ def test_a_case_that_calls_a_tool_twice_counts_once(tmp_path, against):
 def test_all_tools_pair_with_all_tools_when_one_is_added(tmp_path, against):
     before, now = (scored(tools, 4, tmp_path, n_tools=[2, "all"]) for tools in (4, 5))
     assert against(before, now)
+    assert "no longer in the grid: 4." in repr(against(now, before))
     stolen = now.assign(correct=(now.target != "t0") | (now.n_tools == 2))
     assert against(before, stolen).problems == [
         "t0: had 4 of 4 cases right, and now has none (5 tools)"

@@ -1,6 +1,7 @@
 """A baseline: saved scores, and each of today's trials beside its own."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -31,8 +32,14 @@ def is_pass_or_fail(scores: "pd.Series[bool]") -> bool:
     return pd.api.types.infer_dtype(scores) == "boolean"
 
 
-def beside(trials: pd.DataFrame, metric: str, path: Path) -> tuple[pd.DataFrame, list[str]]:
-    """The trials with `<column>_before` for the metric and the spending, and the arms' columns.
+class Paired(NamedTuple):
+    trials: pd.DataFrame  # with `<column>_before` for the metric and the spending
+    factors: list[str]  # that tell the arms apart
+    gone: int  # cases that only the baseline has
+
+
+def beside(trials: pd.DataFrame, metric: str, path: Path) -> Paired:
+    """Each trial with its own scores in the baseline.
 
     A reworded case is another case, and has nulls there. A factor with one level on each side,
     such as the model, may be the very thing that changed, and so makes no arms.
@@ -55,14 +62,12 @@ def beside(trials: pd.DataFrame, metric: str, path: Path) -> tuple[pd.DataFrame,
     if earlier.isna().all(axis=None) and not before["query"].isin(now["query"]).any():
         raise InputError(f"{path}: none of its cases is in this grid; save a new baseline")
     paired = pd.concat([part.reset_index(drop=True) for part in (now, earlier)], axis=1)
-    return paired, [name for name in arms if name in now]
+    gone = set(before["case"]) - set(now["case"])
+    return Paired(paired, [name for name in arms if name in now], len(gone))
 
 
 def _resized(before: "pd.Series[int]", now: "pd.Series[int]") -> "pd.Series[int]":
     """A tool that is added or removed changes the size of "all", which is still the same arm."""
-    gone, new = set(before.dropna()) - set(now.dropna()), set(now.dropna()) - set(before.dropna())
-    return (
-        before.replace(before.max(), now.max())
-        if (gone, new) == ({before.max()}, {now.max()})
-        else before
-    )
+    resized = before.replace(before.max(), now.max())
+    one_to_one = resized.nunique() == before.nunique()
+    return resized if one_to_one and set(resized.dropna()) == set(now.dropna()) else before

@@ -30,7 +30,7 @@ def hold_against(
     found: Check, metric: str, path: Path, rises: Mapping[str, float], catalogue: Iterable[str]
 ) -> None:
     """Add to `found` what changed since the baseline. `rises` bound the cost and the tokens."""
-    paired, factors = baseline.beside(found.trials, metric, path)
+    paired, factors, gone = baseline.beside(found.trials, metric, path)
     paired["arm"] = words.labels(paired, factors, named=True)
     before = paired[f"{metric}_before"]
     # A reply that leaves the metric without the value that it had has not passed.
@@ -56,6 +56,8 @@ def hold_against(
     _note_unprotected(found, found.tools, catalogue)
     if new := before[now.notna()].isna().sum():
         found.notes.append(f"Trials that are new or reworded, and so not compared: {new:,}.")
+    if gone:
+        found.notes.append(f"Cases of the baseline that are no longer in the grid: {gone:,}.")
     for name, limit in rises.items():
         _bound(found, paired[before.notna()], name, limit, path)
 
@@ -137,7 +139,7 @@ def _bound(found: Check, paired: pd.DataFrame, name: str, limit: float, path: Pa
     for arm, before, now in spent.groupby(paired["arm"], sort=False).mean().itertuples():
         rise = now / before - 1 if before else math.inf if now else 0
         amount = "${:.6f}" if name == "cost" else "{:,.0f}"
-        text = f"{name} a trial went from {amount.format(before)} to {amount.format(now)}"
+        text = f"mean {name} of a trial went from {amount.format(before)} to {amount.format(now)}"
         text += f" ({arm})" if arm else ""
         if rise > limit + 1e-9:
             found.problems.append(f"{text}: {rise:+.1%}, above the limit of {limit:+.1%}")

@@ -41,12 +41,12 @@ class Arms:
         if both := [name for name in tested if name in self.by]:
             raise InputError(f"cannot compare levels of {both[0]!r} within groups of {both[0]!r}")
         varied = declared.factors(trials, factors)
-        self.others = [name for name in varied if name not in (*tested, *self.by)]
         self._labels = not set(tested) <= set(varied)
         apart = [*varied, *tested, *self.by, *table.listed(cluster)]
         self.trials = trials = declared.distinct(trials, metric, apart)
         declared.one_query_each(trials, self.by)
-        self._others = {name: table.codes(trials, name) for name in self.others}
+        others = [name for name in varied if name not in (*tested, *self.by)]
+        self.others = {name: table.codes(trials, name) for name in others}
         values, self.kind = table.scores(trials, metric)
         cell, self.cells = table.cells(trials, self.by)
 
@@ -90,11 +90,13 @@ class Arms:
 
         A user's own column may be a label for those, and then they cannot be held fixed.
         """
-        found = []
-        for name in self.others if self._labels else ():
-            if Groups(self._others[name][chosen]).distinct(level[chosen]).max() == 1:
-                found.append(name)
-        return found
+        if not self._labels:
+            return []
+        return [
+            name
+            for name, codes in self.others.items()
+            if Groups(codes[chosen]).distinct(level[chosen]).max() == 1
+        ]
 
     def series(self, level: Array, weight: Array, loose: Names = None) -> pd.DataFrame:
         """A row for each case and setting: the sum over `level` of `weight` × the mean score.
@@ -104,7 +106,7 @@ class Arms:
         `first` is a difference's baseline score. `matched` says that the setting ran every level,
         `identical` that they all sent the same, and `row` points to a trial.
         """
-        held = [codes for name, codes in self._others.items() if name not in table.listed(loose)]
+        held = [codes for name, codes in self.others.items() if name not in table.listed(loose)]
         setting = Groups(self.rows["cell"], *held).of_row
         rows = self.rows.assign(setting=setting, level=level, weight=weight)[~np.isnan(weight)]
         cells, settings = Groups(rows["cell"]), Groups(rows["setting"])
