@@ -10,6 +10,8 @@ import regex
 
 # Scripts that put no space between words, or between a word and its particles.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_PERCENT = r"p(?:er|ro|or|our)\ ?[csz]i?ent(?!il)[a-z]*|pct\b|процент\w*|パーセント|퍼센트"
+_MARKUP = r"(?:[\s*_`}]|\\,?)"  # Markdown's and LaTeX's
 _TOKEN = regex.compile(
     rf"""
     (?P<word>
@@ -18,18 +20,23 @@ _TOKEN = regex.compile(
       | [[\p{{L}}\p{{M}}]--{_UNSPACED}]+ (?: \+\+ | \# (?!\d) | \+ (?!\w) )?  # C++
     )
     |
-    (?P<sign> (?<![[\w.%)-]--{_UNSPACED}]) - )?
+    (?P<sign>
+        (?<![[\w.%)-]--{_UNSPACED}])
+        (?<!\d\ ?[\p{{Sc}}\p{{So}}]|\d[\p{{Han}}′]|\d\*\*)  # after a number's unit, a range
+        -
+    )?
     (?: (?P<unit>\p{{Sc}}) \ ? (?P<sign>-)? )?
     (?:
         (?P<point> [1-9]\d{{0,2}} (?:,\d\d){{0,4}} (?:,\d{{3}})+ (?!\d) (?:\.\d+)? )  # 1,200.5
       | (?<![(\[]|\d,) (?P<comma> \d++ (?:\.\d{{3}}){{0,4}} ,\d++ ) (?!,\d)  # 28,5 but no list
       | (?P<point> \d+ (?:\.\d+)? | (?<![\w.]) \.\d+ )
     )
-    (?: \s? (?P<unit> % | per\ ?cent | \p{{Sc}}(?!\ ?\d) ) )?
+    (?: {_MARKUP}{{0,4}} (?P<percent> % | {_PERCENT} ) | \s? (?P<unit> \p{{Sc}}(?!\ ?\d) ) )?
     """,
     regex.VERBOSE | regex.VERSION1,
 )
 _ACCENT = regex.compile(r"[\u0300-\u036f]")
+_CLAUSE_COMMA = regex.compile(r"，(?!\d{3}(?!\d))")  # which is never a decimal comma
 _MINUS = str.maketrans("−–‐", "---")
 
 
@@ -67,7 +74,8 @@ def _fits(wanted: _Token, said: _Token) -> bool:
 @lru_cache(maxsize=64)
 def _tokens(text: str) -> tuple[_Token, ...]:
     """Words without case or accents, and numbers by value."""
-    plain = _ACCENT.sub("", unicodedata.normalize("NFKD", text).casefold())
+    plain = unicodedata.normalize("NFKD", _CLAUSE_COMMA.sub(", ", text))
+    plain = _ACCENT.sub("", plain.casefold())
     plain = unicodedata.normalize("NFC", plain).translate(_MINUS)
     return tuple(map(_token, _TOKEN.finditer(plain)))
 
@@ -79,5 +87,5 @@ def _token(found: regex.Match[str]) -> _Token:
         digits = found["comma"].replace(".", "").replace(",", ".")
     else:
         digits = found["point"].replace(",", "")
-    unit = found["unit"] or ""
-    return _Token(Decimal((found["sign"] or "") + digits), "%" if unit.startswith("per") else unit)
+    unit = "%" if found["percent"] else found["unit"] or ""
+    return _Token(Decimal((found["sign"] or "") + digits), unit)
