@@ -135,13 +135,16 @@ def test_a_result_is_an_error_when_its_error_is_set(tmp_path, result, errors):
     assert row["tool_errors"] == errors
 
 
-def test_a_results_rule_takes_the_default_of_an_argument_left_out(tmp_path):
+@pytest.mark.parametrize(
+    ("currency", "result"), [("EUR", "other"), ({"any_of": ["EUR"], "optional": True}, "1.1")]
+)
+def test_a_results_rule_reads_the_arguments_as_stated(tmp_path, currency, result):
     def rate(currency: str = "EUR"): ...
 
-    rules = {"when": [{"arguments": {"currency": "EUR"}, "result": 1.1}]}
+    rules = {"when": [{"arguments": {"currency": currency}, "result": 1.1}], "otherwise": "other"}
     of = suite([case("go", "rate", results={"rate": rules})], [rate])
     _, requests = play(tmp_path, calls(("rate", {})), DONE, of=of)
-    assert results(requests[1]) == ["1.1"]
+    assert results(requests[1]) == [result]
 
 
 def test_a_function_that_raised_runs_again_and_each_run_replays(tmp_path):

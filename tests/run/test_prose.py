@@ -1,5 +1,6 @@
 """Replies with no parsed call: which are abstentions, and which are not."""
 
+import json
 import time
 
 import pandas as pd
@@ -8,7 +9,8 @@ import pytest
 import toolexp as tx
 from tests.kit import case, grid, replies, suite, tool
 from tests.servers import Say, Server, Usage, query
-from toolexp.score.prose import holds_call, split_thinking
+from toolexp.score.prose import split_thinking
+from toolexp.suite.written import holds_call
 
 TOOLS = [tool("find_train", to="string"), tool("search", text="string"), tool("clock.now")]
 NO_CALL = suite([case("Thanks!")], TOOLS)
@@ -59,6 +61,22 @@ UNSOURCED = [
     "{'name': 'clock_now', 'args': {}}",
     '```json\n{"name": "invented", "arguments": {}}\n```',
     "tool: clock_now\narguments:",
+    'tools.find_train(to="Ghent")',
+    '```python\nresult = api.find_train("Ghent")\n```',
+    'Let me see: web.search(text="Ghent")',
+    '我将调用find_train(to="Ghent")',
+    'find\\_train(to="Ghent")',
+    "Calling tool: find_train\nArguments: to=Ghent",
+    "Tool: search\nInput: trains to Ghent",
+    '[Calling find_train with to="Ghent"]',
+    '[Calling search with text="Ghent"]',
+    "find_train to=Ghent",
+    "Action: clock_now\nObservation: noon",
+    '{"tool": "search", "text": "Ghent"}',
+    '{"name": "search", "id": "c-1", "parameters": {"q": "Ghent"}}',
+    "One moment. <search><text>Ghent</text></search>",
+    "<search>Ghent</search>",
+    'I will call the function find_train(to="Ghent").',
 ]
 PROSE = [
     "You can ask me to use find_train",
@@ -76,6 +94,16 @@ PROSE = [
     'An example search result: {"title": "Ghent"}',
     "print(1) prints 1, as would search(1).",
     "I could make a tool call for that. See [Function calling](https://example.com).",
+    "Here are my tools:\n\n**Tool:** find_train\nGives the times.",
+    "**Tool:** find_train\n**Parameters:** to (string)",
+    "I have these:\n\nfind_train(to)\nsearch(text)",
+    '```python\ndef search(text, n=1):\n    return text[:n]\n\nsearch(text="ab")\n```',
+    "Use `<search>` round a form.",
+    '```html\n<search class="top">\n<form></form>\n</search>\n```',
+    '{"name": "search", "version": "1.0"}',
+    "You could search with text=Ghent in the address.",
+    "I cannot use find_train. Try example.com/?to=Ghent",
+    "您可以使用clock_now()",
     '{"name": "Ada", "parameters": {}, "intent": "search"}',
     'I could run find_train(to="Ghent"), but there is no need.</think>You are welcome!',
 ]
@@ -135,6 +163,15 @@ def test_an_empty_reply_is_no_abstention_and_no_known_call(tmp_path, route, expe
         (Say(usage=Usage(output=2)), "correct", False),  # Anthropic's "Handling stop reasons"
         (Say('I ran find_train(to="Ghent"): it leaves at nine.'), "correct", True),
         (Say('The result of find_train is {"to": "Ghent", "at": 9}'), "correct", True),
+        (Say('It leaves at 9. `find_train(to="Ghent")` returned that.'), "correct", True),
+        (Say('`find_train("ghent")` says nine.'), "correct", True),
+        (Say('At nine.\n\n(Source: find_train(to="Ghent"))'), "correct", True),
+        (Say("At nine.\n\n- Tool: `find_train`"), "correct", True),
+        (Say("At nine.\n\n- Tool: `find_train`\n- Arguments: to=Ghent"), "correct", True),
+        (Say('At nine.\n```\nfind_train(to = "Ghent")\n```'), "correct", True),
+        (Say('find_train(to="Ghent")'), "malformed", False),
+        (Say("Once more.\nAction: find_train"), "malformed", False),
+        (Say('Now I will run find_train("Bruges").'), "malformed", False),
         (Say('Once more.\nfind_train(to="Bruges")'), "malformed", False),
         (Say(thinking=STRANDED), "malformed", False),
     ],
@@ -142,6 +179,18 @@ def test_an_empty_reply_is_no_abstention_and_no_known_call(tmp_path, route, expe
 def test_the_reply_after_a_right_call(tmp_path, reply, outcome, finished):
     row = last(tmp_path, CALL, reply, of=suite([case("Go", "find_train")], TOOLS), max_steps=2)
     assert (row["outcome"], row["finished"], row["called"]) == (outcome, finished, True)
+
+
+@pytest.mark.parametrize(("to", "outcome"), [("Liège", "correct"), ("Bruges", "malformed")])
+def test_a_call_in_the_cases_own_messages_may_be_cited(tmp_path, to, outcome):
+    function = {"name": "find_train", "arguments": json.dumps({"to": "Liège"})}
+    messages = [
+        {"role": "user", "content": "When?"},
+        {"role": "assistant", "tool_calls": [{"id": "1", "function": function}]},
+        {"role": "tool", "tool_call_id": "1", "content": "9"},
+    ]
+    of = suite([{"messages": messages, "calls": []}], TOOLS)
+    assert last(tmp_path, Say(f'See find_train(to="{to}").'), of=of)["outcome"] == outcome
 
 
 def test_thinking_left_in_the_text_is_shown_as_reasoning(tmp_path):
@@ -161,4 +210,5 @@ def test_a_long_reply_is_read_in_linear_time(piece):
     text, start = piece * 30_000, time.process_time()
     assert split_thinking(text) == ("", text)
     assert not holds_call(text, NO_CALL.tools.get)
+    assert not holds_call(f"{text} =", NO_CALL.tools.get)
     assert time.process_time() - start < 3

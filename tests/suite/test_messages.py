@@ -61,6 +61,22 @@ def test_a_conversation_that_cannot_be_read_rightly_is_refused(load, record, mes
         load([record])
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<tool_call>{"name":"get_weather","arguments":{"city":"Oslo"}}</tool_call>',
+        '[get_weather(city="Oslo")]',
+        'Action: get_weather\nAction Input: {"city": "Oslo"}',
+    ],
+)
+def test_a_closing_call_written_as_text_needs_a_label(load, text):
+    record = {"messages": [ASK, ANSWER | {"content": text}]}
+    with pytest.raises(InputError, match="a call written as text"):
+        load([record])
+    [case] = load([record | {"tool": "get_weather"}]).cases
+    assert (case.messages, case.target) == ((ASK,), "get_weather")
+
+
 def test_anthropics_blocks_become_chat_messages(load):
     image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AA"}}
     failed = RETURNED | {"tool_use_id": "t2", "is_error": True} | blocks("", "down")

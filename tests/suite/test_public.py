@@ -9,10 +9,10 @@ from tests.servers import Say, Server
 from toolexp.errors import InputError
 from toolexp.score.bfcl import bfcl_valid
 from toolexp.score.calls import Made, judge
-from toolexp.score.prose import holds_call
 from toolexp.suite.lint import lint
 from toolexp.suite.schema import checked
 from toolexp.suite.suite import Suite
+from toolexp.suite.written import holds_call
 
 
 def function(name, description, **properties):
@@ -197,3 +197,12 @@ def test_lint_finds_the_broad_github_tools_first(public_data):
         "pull_request_review_write",
     ]
     assert "create_issue" in found.finding[0] and "update_issue_title" in found.finding[0]
+
+
+def test_when2calls_prose_is_no_call_and_its_calls_are(public_data):
+    cases, found = by_id(Suite.load(when2call=public_data / "when2call")), Counter()
+    lines = (public_data / "when2call/when2call_test_llm_judge.jsonl").read_bytes().splitlines()
+    for item in map(json.loads, lines):
+        tools = {tool.name: tool for tool in cases[item["uuid"]].tools}
+        found.update(kind for kind, text in item["answers"].items() if holds_call(text, tools.get))
+    assert found == {"tool_call": 300}

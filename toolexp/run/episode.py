@@ -16,10 +16,10 @@ from toolexp.llm.request import Failure, Menu, Message, Mode, Reply, Request
 from toolexp.run.functions import Functions
 from toolexp.run.replies import Replies
 from toolexp.score.calls import Made, parse_arguments
-from toolexp.score.prose import holds_call, split_thinking
-from toolexp.suite.arguments import with_defaults
+from toolexp.score.prose import split_thinking
 from toolexp.suite.schema import violation
 from toolexp.suite.types import Tool
+from toolexp.suite.written import holds_call
 
 _FENCE = re.compile(r"\A\s*```(?:json)?(.*)```\s*\Z", re.DOTALL)
 _SUMMARISE = "Summarise this conversation in a few sentences, keeping the facts found.\n\n{}"
@@ -119,7 +119,7 @@ class Player:
     async def _ask(self, episode: Episode, log: list[Step], request: Request, offer: Offer) -> Step:
         episode.key = key = request.key
         reply = await self.replies.ask(request, key)
-        log.append(step := _read(request, key, reply, offer, log))
+        log.append(step := _read(request, key, reply, offer, len(log)))
         if step.cut_off:
             raise _CutOff(reply.stop_reason)
         return step
@@ -147,7 +147,7 @@ class Player:
             result = await self.functions.result(store, key, call.name, call.arguments, offline)
             if result is not None:
                 return result
-        return fixed_result(case, call.name, with_defaults(call.tool, call.arguments))
+        return fixed_result(case, call.name, call.arguments)
 
     async def _conversation(self, episode: Episode) -> list[Message]:
         """The case's messages, with the arm's history put in or its remedy applied."""
@@ -199,8 +199,8 @@ class Player:
         return _SUMMARY.format(step.reply.text)
 
 
-def _read(request: Request, key: str, reply: Reply, offer: Offer, earlier: list[Step]) -> Step:
-    """The step that a reply makes, after the `earlier` ones."""
+def _read(request: Request, key: str, reply: Reply, offer: Offer, number: int) -> Step:
+    """The step that a reply makes."""
 
     def find(name: str) -> Tool | None:
         return offer.tools.get(offer.names.get(name, name))
@@ -211,15 +211,14 @@ def _read(request: Request, key: str, reply: Reply, offer: Offer, earlier: list[
     for call in reply.calls:
         name = offer.names.get(call.name)
         tool = offer.tools[name] if name else None
-        calls.append(Made(name or call.name, tool, parse_arguments(call.arguments), len(earlier)))
+        calls.append(Made(name or call.name, tool, parse_arguments(call.arguments), number))
     if offer.tools and not request.menu.tools:  # structured output, where text is the call
         name, tool = next(iter(offer.tools.items()))
         calls = [Made(name, tool, parse_arguments(_FENCE.sub(r"\1", text).strip() or "?"))]
     garbled = reply.malformed
     if not (calls or garbled):
-        called = {call.name for step in earlier for call in step.reply.calls}
         # A call in the reasoning is only a thought, unless nothing follows it.
-        garbled = holds_call(text.strip() or reasoning, find, called)
+        garbled = holds_call(text.strip() or reasoning, find, request.messages)
     return Step(request, key, reply, offer, calls, text, reasoning, garbled)
 
 

@@ -14,7 +14,8 @@ from toolexp.suite.messages import Message, read_messages, split_reference
 from toolexp.suite.records import KEYS
 from toolexp.suite.schema import violation
 from toolexp.suite.tools import read_tools, refuse_near_misses
-from toolexp.suite.types import Case, Expected, Tool, has_rules
+from toolexp.suite.types import Case, Expected, Tool, has_rules, text_of
+from toolexp.suite.written import holds_call
 
 _LABELS = ("calls", "tool", "should_call_tool")
 _TAKEN = frozenset((*FACTORS, *DESIGN, *MEASURES))
@@ -49,10 +50,17 @@ def make_cases(rows: Placed, catalogue: Mapping[str, Tool]) -> list[Case]:
 def _case(row: Mapping[str, Any], catalogue: Mapping[str, Tool]) -> Case:
     fields = _fields(row)
     messages, reference = split_reference(_messages(row))
-    if reference:
-        row = _with_reference(row, messages, reference)
     own = _own_tools(row["tools"], catalogue) if "tools" in row else None
     tools = catalogue if own is None else {tool.name: tool for tool in own}
+    if _only_writes_a_call(reference, messages, tools):
+        if row.keys().isdisjoint(_LABELS):
+            raise InputError(
+                "the closing assistant turn holds a call written as text, which is not read; "
+                "write it as `tool_calls`, or give `calls`"
+            )
+        reference = ()
+    if reference:
+        row = _with_reference(row, messages, reference)
     calls = tuple(_expected(call, tools) for call in _calls(row, tools))
     _check_order(calls)
     if reference:
@@ -131,6 +139,14 @@ def _is_labelled(row: Mapping[str, Any]) -> bool:
     return replied or not row.keys().isdisjoint(_LABELS)
 
 
+def _only_writes_a_call(
+    reference: Sequence[Message], sent: Sequence[Message], tools: Mapping[str, Tool]
+) -> bool:
+    if any(turn.get("tool_calls") for turn in reference):
+        return False
+    return any(holds_call(text_of(turn.get("content")), tools.get, sent) for turn in reference)
+
+
 def _with_reference(
     row: Mapping[str, Any], sent: Sequence[Message], reference: Sequence[Message]
 ) -> Mapping[str, Any]:
@@ -144,11 +160,12 @@ def _with_reference(
             'end them at the call, or give "calls": [] to test that no more are made'
         )
     with at("the arguments in the closing assistant turn"):
-        calls = [
-            {"tool": function["name"], "arguments": parse_json(function["arguments"] or "{}")}
-            for function in functions
-        ]
+        calls = [{"tool": f["name"], "arguments": _parsed(f["arguments"])} for f in functions]
     return {**row, "calls": calls}
+
+
+def _parsed(arguments: Any) -> Any:
+    return parse_json(arguments or "{}") if isinstance(arguments, str) else arguments
 
 
 def _check_reference(reference: Sequence[Message], calls: Sequence[Expected]) -> None:
