@@ -139,6 +139,7 @@ ANSWERS = [
     ("A-", "A+", False),
     ("An A-.", "A", False),
     ("An A+.", "a+", True),
+    ("UK- and US-based", "UK", True),
     ("Oslo-based", "Oslo", True),
     ("In SÃO PAULO.", "Sao Paulo", True),
     ("Osloite", "Oslo", False),

@@ -16,7 +16,7 @@ _TOKEN = regex.compile(
     rf"""
     (?P<word>
         {_UNSPACED} \p{{M}}*
-      | [a-z]{{1,2}} - (?![\w-])  # A-
+      | (?:[a-fo]|ab) - (?![\w-])  # a grade or a blood group
       | [[\p{{L}}\p{{M}}]--{_UNSPACED}]+ (?: \+\+ | \# (?!\d) | \+ (?!\w) )?  # C++
     )
     |
