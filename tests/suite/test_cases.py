@@ -165,6 +165,11 @@ SHOWN = {
     (1200, "General"): "1200",
     (12345, "0.00E+00"): "12345",
     (0.5, "# ?/?"): "0.5",
+    (1_500_000, '0.0,,"M"'): "1.5M",
+    (1_234_567, '#,##0," k"'): "1,235 k",
+    (12.5, 'General" km"'): "12.5 km",
+    (0.25, ".00"): "0.25",
+    (-7, "@"): "-7",
 }
 
 
@@ -177,6 +182,12 @@ def test_a_workbooks_cells_are_read_as_shown(load, tmp_path):
 def test_a_cell_that_shows_no_value_is_refused(load, tmp_path, value, message):
     with pytest.raises(InputError, match=f"cell C2 .*{message}"):
         load(workbook(tmp_path / "c.xlsx", [(value, "General")]))
+
+
+@pytest.mark.parametrize("form", ['[>=1000]0,"K";0', "(###) ###-####", "[h]:mm", '"Yes";;"No"'])
+def test_a_format_that_is_not_read_is_refused(load, tmp_path, form):
+    with pytest.raises(InputError, match="cell C2 has the format"):
+        load(workbook(tmp_path / "c.xlsx", [(5, form)]))
 
 
 def test_an_empty_tools_file_is_named(tmp_path):

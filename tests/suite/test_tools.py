@@ -42,6 +42,8 @@ def test_every_format_gives_the_same_tool(tmp_path):
     formats = [
         [{"type": "function", "function": head | {"parameters": schema}}],
         {"model": "any", "tools": [{"type": "function", **head, "parameters": schema}]},
+        [{"type": "function", "function": head, "parameters": schema}],
+        [head | {"parameters": schema, "schema": "v1", "arguments": {"city": "Oslo"}}],
         [head | {"input_schema": schema}],
         [head | {"args_schema": schema}],
         [head | {"schema": schema, "annotations": {"readOnlyHint": True}}],
@@ -65,6 +67,11 @@ def test_every_format_gives_the_same_tool(tmp_path):
         ([{"description": "x"}], "needs a name"),
         ([{"name": "a", "fields": [{"name": "city"}]}], "'fields' is not read"),
         ([{"name": "a", "properties": {"city": {}}}], "'properties' is not read"),
+        ([{"name": "a", "parameters": {"type": "object"}, "args": {"x": {}}}], "'args' is not"),
+        ([{"name": "a", "takes": {"city": {"type": "string"}}}], "'takes' is not read"),
+        ([{"name": "a", "takes": {"city": "string"}}], "'takes' is not read"),
+        ([{"function": {"name": "a"}, "args": ["city"]}], "'args' is not read"),
+        ([{"function": {"name": "a", "schema": {"type": "object"}}, "schema": [1]}], "keep one"),
         ([{"name": "a", "params": ["city"]}], "'params' is not read"),
         ([{"name": "a", "summary": "Gives a forecast."}], "rename it to 'description'"),
         ([{"name": "a", "parameters": {"type": "object"}, "required": ["x"]}], "belongs inside"),
@@ -108,6 +115,7 @@ def test_older_and_looser_schemas_load_and_are_enforced(schema, right, wrong):
 
 def test_a_tool_with_no_parameters_may_have_other_keys():
     extra = {"tags": ["time"], "version": 2, "arguments": [], "outputSchema": {"type": "object"}}
+    extra |= {"examples": [{"query": "Time?"}], "server": {"name": "git"}, "schema_version": "1"}
     [tool] = read_tools([{"name": "now", "title": "The time", **extra}])
     assert tool.parameters == {"type": "object", "properties": {}}
 

@@ -116,4 +116,7 @@ def _cell(cell: Any, formula: Any) -> str:
         raise InputError(f"cell {cell.coordinate} shows the error {cell.value}")
     if formula.data_type == "f" and cell.value is None and cell.data_type == "n":
         raise InputError(f"cell {cell.coordinate} has a formula but no value; save it from Excel")
-    return shown(cell.value, cell.number_format)
+    try:
+        return shown(cell.value, cell.number_format)
+    except InputError as error:
+        raise InputError(f"cell {cell.coordinate} {error}") from None

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from toolexp.errors import InputError, unknown
-from toolexp.inputs import at, many
+from toolexp.inputs import at
 from toolexp.suite.files import numbered, read_records
 from toolexp.suite.formats import refuse_foreign
-from toolexp.suite.schema import Schema, checked, standard
+from toolexp.suite.schema import Schema, alternatives, checked, standard
 from toolexp.suite.types import Tool
 
 _WRAPPERS = ("function", "tools", "functions", "functionDeclarations", "function_declarations")
@@ -32,6 +32,10 @@ _ASIDES = (
     *("title", "annotations", "icons", "execution", "_meta"),
     *("cache_control", "input_examples", "metadata"),
 )
+_NAMES_PARAMETERS = re.compile(
+    r"param|args|argument|input|(?:schema|fields|properties)$", re.IGNORECASE
+)
+_TYPE = re.compile(r"str(?:ing)?|int(?:eger)?|number|float|bool(?:ean)?|array|list|dict|object")
 
 
 def read_tools(source: Any) -> list[Tool]:
@@ -61,11 +65,23 @@ def _unwrap(item: Any) -> Iterator[Any]:
     if isinstance(item, list):
         for inner in item:
             yield from _unwrap(inner)
+    elif isinstance(item, Mapping) and isinstance(item.get("function"), Mapping):
+        yield _with_envelope(item)
     elif isinstance(item, Mapping) and (keys := [k for k in (*_WRAPPERS, "result") if k in item]):
         for key in keys:
             yield from _unwrap(item[key] or [])
     else:
         yield item
+
+
+def _with_envelope(envelope: Mapping[str, Any]) -> dict[str, Any]:
+    """The definition under `function`, with any keys that slipped outside it."""
+    outer = {key: value for key, value in envelope.items() if key not in ("type", "function")}
+    inner = {key: value for key, value in envelope["function"].items() if value}
+    for key in _SCHEMAS:
+        if key in inner and outer.get(key) and inner[key] != outer[key]:
+            raise InputError(f"{key!r} differs inside and outside 'function'; keep one")
+    return {**envelope["function"], **outer, **inner}
 
 
 def _tool(definition: Any) -> Tool:
@@ -105,19 +121,40 @@ def _parameters(definition: Mapping[str, Any]) -> Schema:
     if isinstance(definition.get("required"), list) and definition["required"]:
         raise InputError("'required' belongs inside the parameters")
     given = {key: definition[key] for key in _SCHEMAS if definition.get(key)}
-    schemas = [standard(_from_list(v) if isinstance(v, list) else v) for v in given.values()]
-    if any(set(other["properties"]) != set(schemas[0]["properties"]) for other in schemas[1:]):
-        raise InputError(f"{' and '.join(given)} give different parameters; keep one")
+    values = list(given.values())
+    schema = _schema(values[0] if values else {})
+    bare = not any(option.get("properties") for option in alternatives([schema], schema))
+    for other in values[1:]:
+        if (bare or _lists_parameters(other)) and _names(_schema(other)) != _names(schema):
+            raise InputError(f"{' and '.join(given)} give different parameters; keep one")
     for key, value in _unknown(definition).items():
-        if not schemas and _could_be_parameters(key, value):
+        named = _NAMES_PARAMETERS.search(str(key))
+        if bare and "example" not in str(key).casefold() and (named or _lists_parameters(value)):
             raise InputError(f"{key!r} is not read; rename it to 'parameters', or remove it")
-    return schemas[0] if schemas else standard({})
+    return schema
 
 
-def _could_be_parameters(key: Any, value: Any) -> bool:
-    if re.search("(?i)param|args|argument|input|schema", str(key)):
-        return True
-    return any(isinstance(item, Mapping) for item in many(value))
+def _schema(given: Any) -> Schema:
+    return standard(_from_list(given) if isinstance(given, list) else given)
+
+
+def _names(schema: Schema) -> set[str]:
+    return set(schema["properties"])
+
+
+def _lists_parameters(value: Any) -> bool:
+    """Whether a value is shaped like a schema, a list of named items, or names with their types."""
+    if isinstance(value, list):
+        return all(isinstance(item, Mapping) and "name" in item for item in value)
+    if not isinstance(value, Mapping):
+        return False
+    return "properties" in value or all(map(_is_typed, value.values()))
+
+
+def _is_typed(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return not value.keys().isdisjoint(("type", "description", "enum", "$ref", "anyOf"))
+    return isinstance(value, str) and bool(_TYPE.fullmatch(value))
 
 
 def _from_list(listed: list[Any]) -> Schema:
