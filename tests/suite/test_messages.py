@@ -3,13 +3,15 @@ import json
 import pytest
 
 from tests.kit import grid
-from tests.servers import Say, Server
+from tests.servers import MODELS, Say, Server
 from toolexp.errors import InputError
 from toolexp.suite.types import Expected
 
 ASK = {"role": "user", "content": "Rain in Oslo?"}
 FUNCTION = {"name": "get_weather", "arguments": '{"city": "Oslo"}'}
 CALL = {"role": "assistant", "tool_calls": [{"id": "t1", "type": "function", "function": FUNCTION}]}
+AS_OBJECT = {"function": FUNCTION | {"arguments": {"city": "Oslo"}}}
+OBJECT_CALL = CALL | {"tool_calls": [CALL["tool_calls"][0] | AS_OBJECT]}
 RESULT = {"role": "tool", "tool_call_id": "t1", "content": "rain"}
 ANSWER = {"role": "assistant", "content": "Yes."}
 
@@ -27,11 +29,12 @@ def blocks(role, *content):
     ("record", "sent", "calls"),
     [
         ({"messages": [ASK, CALL]}, [ASK], OSLO),
+        ({"messages": [ASK, OBJECT_CALL]}, [ASK], OSLO),
         ({"messages": [ASK, ANSWER, CALL | {"weight": 1}]}, [ASK], OSLO),
         ({"messages": [ASK, blocks("assistant", "Checking.", USE)]}, [ASK], OSLO),
         ({"messages": [ASK, CALL], "should_call_tool": True}, [ASK], OSLO),
         ({"messages": [ASK, CALL], "tool": "get_weather"}, [ASK], (Expected(("get_weather",)),)),
-        ({"messages": [ASK, ANSWER | {"weight": 0}, ASK, ANSWER]}, [ASK, ANSWER, ASK], ()),
+        ({"messages": [ASK, ANSWER, ASK, ANSWER]}, [ASK, ANSWER, ASK], ()),
         ({"messages": [ASK, CALL, RESULT, CALL]}, [ASK, CALL, RESULT], OSLO),
         ({"messages": [ASK, CALL, RESULT, ANSWER], "calls": []}, [ASK, CALL, RESULT], ()),
     ],
@@ -52,7 +55,7 @@ def test_a_closing_assistant_turn_is_the_label_and_is_not_sent(load, record, sen
         ({"messages": [ASK, ANSWER | {"function_call": FUNCTION}]}, "old `function_call`"),
         ({"messages": [ASK, ANSWER], "functions": [{"name": "a"}]}, "rename it to `tools`"),
         ({"messages": [ASK, {"role": "assistant", "tool_calls": [FUNCTION]}]}, "incomplete"),
-        ({"messages": [blocks("user", {"type": "document"}), ANSWER]}, "'document' is not read"),
+        ({"messages": [blocks("user", {"type": "sketch"}), ANSWER]}, "'sketch' is not read"),
         ({"messages": [ASK, blocks("assistant", USE | {"input": {"city": 1}})]}, "the schema"),
     ],
 )
@@ -92,7 +95,7 @@ def test_anthropics_blocks_become_chat_messages(load):
     assert case.messages == (
         {"role": "system", "content": "Be brief."},
         ASK,
-        {"role": "assistant", "content": "Checking.", "tool_calls": [first, first | {"id": "t2"}]},
+        blocks("assistant", thought, "Checking.") | {"tool_calls": [first, first | {"id": "t2"}]},
         RESULT,
         {"role": "tool", "tool_call_id": "t2", "content": '{"error": "down"}'},
         blocks("user", {"type": "image_url", "image_url": {"url": "data:image/png;base64,AA"}}),
@@ -109,3 +112,25 @@ def test_a_log_in_anthropics_format_is_scored_on_every_route(load, tmp_path, rou
     assert list(trials.iloc[0][["status", "outcome"]]) == ["ok", "correct"]
     assert '"rain"' in json.dumps(server.requests)
     assert "417" not in json.dumps(server.requests)
+
+
+@pytest.mark.filterwarnings("ignore:the thinking blocks")
+def test_messages_make_their_key_as_given_and_are_tidied_only_when_sent(load, tmp_path):
+    thought = {"type": "thinking", "thinking": "Hm.", "signature": "s"}
+    given = [ASK, OBJECT_CALL | {"weight": 0}, RESULT, blocks("assistant", thought, "Yes."), ASK]
+    suite = load([{"messages": given, "calls": []}])
+    assert json.dumps(suite.cases[0].messages) == json.dumps(given)
+    with Server() as server:
+        assert grid(server, suite).run(tmp_path)["outcome"].item() == "correct"
+    assert server.requests[0]["messages"] == [ASK, CALL, RESULT, blocks("assistant", "Yes."), ASK]
+
+
+@pytest.mark.parametrize("route", MODELS)
+def test_a_document_arrives_or_the_trial_is_unsupported(load, tmp_path, route):
+    source = {"type": "base64", "media_type": "application/pdf", "data": "JVBERi0x"}
+    given = [blocks("user", "Rain?", {"type": "document", "source": source})]
+    with Server() as server:
+        trials = grid(server, load([{"messages": given, "calls": []}]), route).run(tmp_path)
+    arrived = "JVBERi0x" in json.dumps(server.requests)
+    assert trials["status"].item() == ("ok" if arrived else "unsupported")
+    assert arrived or route != "anthropic"

@@ -6,7 +6,7 @@ from typing import Any
 from toolexp.background import in_thread
 from toolexp.llm.failures import Stop, Transient
 from toolexp.llm.request import Failure, Request
-from toolexp.llm.spelling import Json, tool_choice
+from toolexp.llm.spelling import Json, sent_messages, tool_choice
 
 
 def arguments(request: Request) -> Json:
@@ -17,7 +17,7 @@ def arguments(request: Request) -> Json:
         job["tool_choice"] = tool_choice(request.mode)
     if job.get("temperature"):
         job["seed"] = int(request.key[:8], 16)
-    return {"messages": [dict(message) for message in request.messages], "job": job}
+    return {"messages": sent_messages(request), "job": job}
 
 
 async def complete(name: str, messages: Any, job: Json) -> Json:

@@ -6,7 +6,8 @@ from typing import Any
 
 from toolexp.llm import listing, strict
 from toolexp.llm.model import MAX_TOKENS, Model
-from toolexp.llm.request import Menu, Mode, Request
+from toolexp.llm.request import Menu, Message, Mode, Request
+from toolexp.suite.types import THINKING
 
 Json = dict[str, Any]
 
@@ -57,10 +58,30 @@ def tool_choice(mode: Mode) -> str | Json:
     return listed[0] if mode.kind == "named" else mode.kind
 
 
+def sent_messages(request: Request) -> list[Json]:
+    """The messages without what only files hold. A request's key is made from them as given."""
+    return [_as_sent(message) for message in request.messages]
+
+
+def _as_sent(given: Message) -> Json:
+    message = {key: value for key, value in given.items() if key != "weight"}  # for fine-tuning
+    if isinstance(blocks := message.get("content"), list):
+        message["content"] = [block for block in blocks if block.get("type") not in THINKING] or ""
+    if calls := message.get("tool_calls"):
+        message["tool_calls"] = [call | {"function": _function(call["function"])} for call in calls]
+    return message
+
+
+def _function(function: Json) -> Json:
+    if isinstance(function["arguments"], str):
+        return function
+    return function | {"arguments": json.dumps(function["arguments"], ensure_ascii=False)}
+
+
 def arguments(request: Request) -> Json:
     """Everything is a fresh copy, because litellm edits schemas and messages in place."""
     model = request.model
-    asked = {**request.settings, "messages": request.messages}
+    asked = {**request.settings, "messages": sent_messages(request)}
     if "response_format" in asked:
         asked["response_format"] = strict.response_format(request)
     call: Json = json.loads(json.dumps(asked))

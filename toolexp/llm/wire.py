@@ -150,7 +150,8 @@ def _check_messages(request: Request, body: Json) -> set[str]:
         for key, text in leaves(message.get("content"), "text"):
             text = str(text or "").strip()
             parsed = message["role"] == "tool" and text.startswith(("{", "["))  # as Gemini does
-            if key == "text" and not parsed and text not in sent:
+            read = key == "text" or (key == "data" and message["role"] == "user")  # a document
+            if read and not parsed and text not in sent:
                 raise _Lost(f"a {message['role']} message would be dropped or changed")
     roles = {text for key, text in found if key == "role"} | body.keys()
     kept = roles & {"system", "developer", "instructions", "system_instruction"}

@@ -7,13 +7,20 @@ from typing import Any
 
 from toolexp.errors import InputError, unknown
 from toolexp.inputs import many
-from toolexp.suite.types import is_text, text_of
+from toolexp.suite.types import THINKING, is_text, text_of
 
 Message = Mapping[str, Any]
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
-_SENT_AS_GIVEN = ("image_url", "video_url", "audio_url", "input_audio", "file", "refusal")
-_THINKING = ("thinking", "redacted_thinking")
+_SENT_AS_GIVEN = (
+    "image_url",
+    "video_url",
+    "audio_url",
+    "input_audio",
+    "file",
+    "document",
+    "refusal",
+)
 
 
 def read_messages(given: Any) -> list[Message]:
@@ -41,19 +48,19 @@ def read_messages(given: Any) -> list[Message]:
 
 def _converted(given: Message) -> Iterator[Message]:
     """One message, after one for each tool result that it holds."""
-    message = {key: value for key, value in given.items() if key != "weight"}  # for fine-tuning
-    calls = [_call(call) for call in message.get("tool_calls") or ()]
+    message = dict(given)
+    calls = [_checked(call) for call in message.get("tool_calls") or ()]
     if isinstance(blocks := message.get("content"), list):
         parts, results = [], []
         for block in blocks:
             kind = "text" if is_text(block) else block["type"]
             if kind == "tool_use":
-                function = {"name": block["name"], "arguments": block["input"]}
-                calls.append(_call({"id": block["id"], "type": "function", "function": function}))
+                calls.append(_checked(_call(block)))
             elif kind == "tool_result":
                 results.append(_result(block))
-            elif kind in _THINKING:
+            elif kind in THINKING:
                 warnings.warn("the thinking blocks in the cases are not sent", stacklevel=1)
+                parts.append(block)
             else:
                 parts.append(_part(block))
         yield from results
@@ -63,14 +70,16 @@ def _converted(given: Message) -> Iterator[Message]:
     yield {**message, "tool_calls": calls} if calls else message
 
 
-def _call(call: Message) -> Message:
-    function = call["function"]
-    if not isinstance(function["name"], str):
-        raise InputError(f"a call's name must be text, not {function['name']!r}")
-    if isinstance(function["arguments"], str):
-        return call
-    arguments = json.dumps(function["arguments"], ensure_ascii=False)
-    return {**call, "function": {**function, "arguments": arguments}}
+def _checked(call: Message) -> Message:
+    name, _ = call["function"]["name"], call["function"]["arguments"]
+    if not isinstance(name, str):
+        raise InputError(f"a call's name must be text, not {name!r}")
+    return call
+
+
+def _call(block: Message) -> Message:
+    function = {"name": block["name"], "arguments": json.dumps(block["input"], ensure_ascii=False)}
+    return {"id": block["id"], "type": "function", "function": function}
 
 
 def _result(block: Message) -> Message:

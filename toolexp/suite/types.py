@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+THINKING = ("thinking", "redacted_thinking")  # blocks of a message that are never sent
+
 
 @dataclass(frozen=True, eq=False)
 class Tool:
