@@ -7,15 +7,18 @@ import threading
 import time
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 import toolexp as tx
 from tests.kit import case, grid, replies, suite
 from tests.llm.kit import Run, ask, completion, menu, model, send
-from tests.servers import BROKEN_JSON, Fail, Say, Server, Usage, query, tool_names
+from tests.servers import BROKEN_JSON, MODELS, RESET, Fail, Say, Server, Usage, query, tool_names
 from toolexp.cli import app
 from toolexp.llm import listing
-from toolexp.llm.model import Model
+from toolexp.llm.model import Model, Prices
+from toolexp.llm.usage import read as read_usage
 
 PRICES = {"input": 2, "output": 10}
 OWN_KEY = {"cost": 0.01, "is_byok": True, "cost_details": {"upstream_inference_cost": 0.2}}
@@ -124,12 +127,60 @@ def test_a_billed_failure_is_counted_on_any_route():
     assert (run.results[0].cost, run.gateway.spent) == pytest.approx((0.003, 0.006))
 
 
-def test_an_unreadable_200_counts_against_the_cap():
-    with Server(lambda body: BROKEN_JSON) as server:
-        table = {"prices": {"input": 0, "output": 100}, "max_tokens": 1000}
-        run = Run([ask(model(server, "anthropic", **table))], max_cost=0.25)
+TEN_CENTS = {"prices": {"input": 0, "output": 100}, "max_tokens": 1000}
+
+
+@pytest.mark.parametrize("route", MODELS)
+@pytest.mark.parametrize("act", [BROKEN_JSON, Fail(200, b"<html>"), RESET])
+def test_an_unreadable_200_or_a_reset_counts_against_the_cap(route, act):
+    with Server(lambda body: act) as server:
+        run = Run([ask(model(server, route, **TEN_CENTS))], max_cost=0.25)
     assert len(server.requests) == 2
     assert "up to $0.2000 more may have been billed" in run.said[0]
+
+
+@pytest.mark.parametrize("route", MODELS)
+def test_an_error_status_or_no_connection_does_not(route):
+    with Server(replies(Fail(500), Fail(429, b"<html>"))) as server:
+        request = ask(model(server, route, retries=1, **TEN_CENTS))
+        assert Run([request]).gateway.left == 5
+    assert Run([request]).gateway.left == 5
+
+
+def test_a_reset_does_not_stop_a_model_whose_replies_state_their_cost(far):
+    with Server(replies(RESET, completion(cost=0.2))) as server:
+        assert send(ask(model(server))).cost == 0.2
+
+
+@pytest.mark.parametrize("table", [{"prices": PRICES}, {"model": "openai/gpt-6-sol"}])
+def test_a_stated_cost_of_nothing_gives_way_to_a_price(table):
+    with Server(lambda body: completion(cost=0)) as server:
+        assert send(ask(model(server, **table))).cost == pytest.approx(0.0003)
+
+
+@pytest.mark.parametrize(
+    "apart",
+    [
+        {"cache_read_input_tokens": 30_000},
+        {"prompt_tokens_details": {"cached_tokens": 30_000}, "total_tokens": 30_024},
+    ],
+)
+def test_cached_tokens_may_be_counted_apart_from_the_prompt(apart):
+    with Server(lambda body: completion(prompt_tokens=14, **apart)) as server:
+        reply = send(ask(model(server, prices=PRICES | {"cached": 0.1})))
+    assert (reply.input_tokens, reply.output_tokens) == (30_014, 10)
+    assert reply.cost == pytest.approx((14 * 2 + 3000 + 10 * 10) / 1e6)
+
+
+COUNTS = ("prompt_tokens", "input_tokens", "completion_tokens", "total_tokens", "cached_tokens")
+PARTS = ("cache_read_input_tokens", "cache_creation_input_tokens", "thoughtsTokenCount")
+
+
+@given(st.dictionaries(st.sampled_from(COUNTS + PARTS), st.integers(-5, 10**5)))
+def test_no_usage_has_a_negative_cost(counts):
+    used = read_usage({"usage": counts})
+    assert used.cached + used.written <= used.input and used.reasoning <= used.output
+    assert used.at(Prices(input=3, output=0, cached=0, cache_write=0)) >= 0
 
 
 class Meter:
@@ -150,8 +201,11 @@ class Meter:
             return Fail(kind)
         prompt = len(json.dumps(body)) // 4
         usage = {"prompt_tokens": prompt, "total_tokens": prompt + output}  # mostly reasoning
-        self.bills.append((2 * prompt + 10 * output) / 1e6)
-        usage |= {"cost": (2 * prompt + 10 * output) / 1e6} if self.states_cost else {}
+        if cached := (output % 3 == 0) * (prompt - 12):  # which this server then counts apart
+            usage |= {"prompt_tokens": 12, "cache_read_input_tokens": cached}
+        bill = (2 * (prompt - cached) + 0.2 * cached + 10 * output) / 1e6
+        self.bills.append(bill)
+        usage |= {"cost": bill if self.states_cost else 0} if self.states_cost or output % 2 else {}
         call = {"id": "1", "type": "function", "function": {"name": "a", "arguments": "{}"}}
         finish = {"broken": "error", "malformed": "MALFORMED_FUNCTION_CALL"}.get(kind, "stop")
         act = completion({"tool_calls": [call]} if kind == "call" else None, finish, **usage)
@@ -165,7 +219,7 @@ def test_spent_is_the_servers_bill_and_the_cap_holds(tmp_path, far, seed, kind):
     cap, width = luck.choice([0.03, 0.1, 0.2, 5]), luck.choice([1, 4, 8])
     meter = Meter(seed, 1000 if kind == "priced" else 3000, states_cost=kind == "stated")
     table = {"concurrency": width, "retries": 2, "max_tokens": 1000}
-    table |= {} if kind == "stated" else {"prices": PRICES}
+    table |= {} if kind == "stated" else {"prices": PRICES | {"cached": 0.2}}
     cases = suite([case(f"c{i}", "a") for i in range(15)])
     with Server(meter) as server:
         trials = grid(server, cases, table=table, max_steps=3, max_cost=cap).run(tmp_path)

@@ -59,6 +59,8 @@ def rerouted(finish, native, **more):
         ("ollama", Fail(500, {"error": "expected element type <function> but have <parameter>"})),
         ("ollama", Fail(500, {"error": "invalid character ']' after object key:value pair"})),
         ("openai", error(500, "XML syntax error on line 7: unexpected EOF")),
+        ("openai", error(500, "tool 'x' not found")),
+        ("openai", error(500, "failed to parse JSON: invalid character '\"' after object key")),
     ],
 )
 def test_a_broken_call_is_scored_once_and_is_no_abstention(tmp_path, route, act):
@@ -71,6 +73,20 @@ def test_a_broken_call_is_scored_once_and_is_no_abstention(tmp_path, route, act)
     [
         ("ollama", Fail(500, {"error": "model runner has unexpectedly stopped"})),
         ("openai", error(500, "invalid character '<' looking for beginning of value")),
+        ("ollama", Fail(500, {"error": "invalid character '<' looking for beginning of value"})),
+        ("openai", error(500, "Failed to parse JSON: Unexpected token '<', \"<html>502 Bad")),
+        ("openai", error(500, "Failed to parse JSON: Unexpected end of JSON input")),
+        ("openai", error(500, "MCP tool server not found")),
+        ("openai", error(500, "MCP tool 'server' not found")),
+        ("openai", error(500, "could not read the config: XML syntax error on line 1")),
+        ("ollama", Fail(200, {"message": {"role": "assistant", "content": "Le"}, "done": False})),
+        ("openai", completion({"content": ""}, None, prompt_tokens=0, completion_tokens=0)),
+        ("openai", completion({"content": "Let me ch"}, None, completion_tokens=0)),
+        ("gemini", Fail(200, {"candidates": [{"content": {"parts": [{"text": "Let me ch"}]}}]})),
+        *(("openai", Say("Le", finish=stop)) for stop in ("server_error", "timeout", "canceled")),
+        ("ollama", Say(finish="unload")),
+        ("responses", response(said(), status="cancelled")),
+        ("responses", response(status="in_progress")),
         ("openai", rerouted("error", "error", error={"code": 502, "message": "Upstream"})),
         ("responses", response(status="failed", error={"code": "server_error", "message": "No"})),
     ],
@@ -91,9 +107,10 @@ def test_the_services_own_fault_is_retried_and_the_run_says_so(tmp_path, route, 
         ("gemini", Say(finish="MISSING_THOUGHT_SIGNATURE"), "missing_thought_signature"),
         ("openai", rerouted("stop", "MISSING_THOUGHT_SIGNATURE"), "missing_thought_signature"),
         ("openai", rerouted("stop", "end_turn"), "stop"),
+        ("openai", Say(finish="tool_parse_error"), "tool_parse_error"),
         ("openai", completion(finish=None), "stop"),
         ("gemini", Say("Hi.", finish="SAFETY"), "content_filter"),
-        ("responses", response(said(), status="cancelled"), "cancelled"),
+        ("responses", response(said(), status="tired"), "tired"),
     ],
 )
 def test_only_a_known_clean_stop_is_clean(route, act, reason):
@@ -274,6 +291,20 @@ def test_an_effort_that_would_be_taken_as_another_is_unsupported(tmp_path, name,
     assert " ".join(trials["status"]) == statuses.replace("no", "unsupported")
 
 
+@pytest.mark.parametrize(
+    ("name", "effort", "status"),
+    [
+        *(("qwen3", effort, "unsupported") for effort in ("minimal", "low", "high")),
+        ("qwen3", "none", "ok"),
+        ("gpt-oss:20b", "low", "ok"),
+    ],
+)
+def test_an_effort_that_becomes_a_switch_is_unsupported_even_alone(name, effort, status):
+    with Server() as server:
+        this = model(server, "ollama", model=f"ollama_chat/{name}", reasoning_effort=effort)
+        assert Run([ask(this)]).statuses == [status]
+
+
 def test_deepseek_takes_a_temperature_only_when_it_does_not_think():
     with Server() as server:
         this = model(server, model="deepseek/deepseek-flash", temperature=0)
@@ -325,11 +356,29 @@ def test_a_prompt_that_lost_most_of_its_tokens_is_not_scored(tmp_path, route, co
     assert list(trials["status"]) == [status] * 2
 
 
+def test_lost_prompts_are_not_all_paid_for_and_smaller_ones_still_run(tmp_path):
+    def script(body):
+        return Say("Hi.", usage=Usage(min(len(json.dumps(body)) // 4, context)))
+
+    tools = [tool(f"t{i}", "Does a thing. " * 20) for i in range(16)]
+    of = suite([case(f"c{i}", "t0") for i in range(20)], tools)
+    with Server(script) as server:
+        made, context = grid(server, of, n_tools=[16, 2]), 300
+        trials = made.run(tmp_path)
+        assert set(zip(trials["n_tools"], trials["status"], strict=True)) == {
+            (16, "unsupported"),
+            (2, "ok"),
+        }
+        assert len(server.requests) == 3 + 20
+        context = 4000
+        assert set(made.run(tmp_path)["status"]) == {"ok"}
+
+
 def test_no_real_tokeniser_is_taken_for_a_lost_prompt(public_data):
     """OpenAI's tokeniser on the tersest rendering: no types, schemas, roles or framing."""
     import litellm
 
-    from toolexp.llm import usage
+    from toolexp.llm import lost
     from toolexp.llm.model import Model
 
     bfcl = tx.Suite.load(bfcl=public_data / "bfcl" / "BFCL_v4_live_multiple.json")
@@ -342,4 +391,4 @@ def test_no_real_tokeniser_is_taken_for_a_lost_prompt(public_data):
             lines.append(f"{name}: {text}")
             lines += [f"{k}: {v.get('description', '')}" for k, v in schema["properties"].items()]
         request = ask(Model.parse("openai/any"), each.messages, tools=Menu(tuple(shown)))
-        assert usage.check_prompt(request, len(litellm.encoding.encode("\n".join(lines)))) is None
+        assert lost.check_prompt(request, len(litellm.encoding.encode("\n".join(lines)))) is None

@@ -195,7 +195,11 @@ def test_levels_of_a_setting_that_collapse_are_unsupported(server):
     this = model(server, "ollama")
     run = rivals(**{v: ask(this, reasoning_effort=v) for v in ("low", "high", "none")})
     assert run.statuses == ["unsupported", "unsupported", "ok"]
-    assert "reasoning_effort=low is sent like reasoning_effort=high" in run.results[0].reason
+    assert "reasoning_effort=low would be taken as thinking on" in run.results[0].reason
+    this = model(server, "anthropic")  # the two lowest get the same budget
+    run = rivals(**{v: ask(this, reasoning_effort=v) for v in ("low", "minimal", "medium")})
+    assert run.statuses == ["unsupported", "unsupported", "ok"]
+    assert "reasoning_effort=low is sent like reasoning_effort=minimal" in run.results[0].reason
 
 
 def test_a_level_that_arrives_runs_beside_one_that_is_lost(server):

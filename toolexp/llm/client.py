@@ -12,8 +12,8 @@ from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from toolexp.llm import embedded, keys, listing, responses, spelling, strict, usage, wire
-from toolexp.llm.failures import Stop, Transient, classify
+from toolexp.llm import embedded, keys, listing, lost, responses, spelling, strict, usage, wire
+from toolexp.llm.failures import Stop, Transient, classify, may_be_billed
 from toolexp.llm.model import Model
 from toolexp.llm.request import Failure, Fault, Reply, Request
 from toolexp.llm.spelling import Json
@@ -40,9 +40,9 @@ async def attempt(request: Request) -> Reply:
     try:
         answer = await _call(tap)
         reply = answer if isinstance(answer, Reply) else responses.read(answer, tap.answer)
-        usage.check_prompt(request, tap.usage.input)
+        lost.check_prompt(request, tap.usage.input)
     except Fault as fault:
-        if any(tap.usage) or (tap.answered and "error" not in tap.answer):
+        if any(tap.usage) or (tap.billable and "error" not in tap.answer):
             fault.cost = _cost(tap, tap.usage)
         raise
     used = tap.usage
@@ -87,10 +87,11 @@ def _cost(tap: "_Tap", used: Usage) -> float | None:
     model = tap.request.model
     if model.embedded:
         return 0.0
+    price = listing.prices(model, used.input)
     # A gateway that does not know a model's price may state 0.
-    if used.dollars or (used.dollars == 0 and not model.prices):
+    if used.dollars or not price:
         return used.dollars
-    if not used.input or not (price := listing.prices(model, used.input)):
+    if not used.input:
         return None
     if model.prices:
         return used.at(price)
@@ -120,7 +121,7 @@ def _listed_cost(model: Model, used: Usage, tier: str | None) -> float | None:
         )
     except Exception:  # which must not lose a reply that is paid for
         return None
-    return sum(dollars)
+    return max(sum(dollars), 0)
 
 
 class _Abort(BaseException):
@@ -136,8 +137,8 @@ class _Tap:
     body: Json | Any = None
     host: str = ""
     losses: str = ""
-    answered: bool = False  # with HTTP 200
-    answer: Json = field(default_factory=dict)  # its body, if that is JSON
+    billable: bool = False  # it left, and the server is not known to have turned it down
+    answer: Json = field(default_factory=dict)  # the body of a 200, if that is JSON
     usage: Usage = field(default_factory=Usage)
 
 
@@ -167,6 +168,7 @@ class _Hooks(CustomLogger):
             raise _Abort(Failure("unsupported", unreadable)) from None
         if not tap.send:
             raise _Abort(None)
+        tap.billable = True
 
     def log_post_api_call(self, kwargs: Any, *args: Any, **more: Any) -> None:
         if tap := _TAP.get():
@@ -174,7 +176,7 @@ class _Hooks(CustomLogger):
             kwargs["cache_hit"] = True
             raw = kwargs.get("original_response")
             if isinstance(raw, str):
-                tap.answered, tap.answer = True, _json_object(raw)
+                tap.answer = _json_object(raw)
                 tap.usage = usage.read(tap.answer)
 
 
@@ -204,12 +206,14 @@ async def _call(tap: _Tap) -> Json | Reply:
                 model.name, **call, max_retries=0, num_retries=0, caching=False, drop_params=False
             )
     except _Abort as abort:
+        tap.billable = False
         if abort.args[0]:
             raise abort.args[0] from None
         return {}
     except Exception as error:
         if deadline.expired():
             raise Transient("timeout", f"no reply within timeout = {model.timeout:g} s") from None
+        tap.billable &= may_be_billed(error)
         return responses.translate(tap.answer) or _refused_reply(error, tap)
     finally:
         _TAP.reset(token)

@@ -14,6 +14,8 @@ Preview = Callable[[Request], Awaitable[dict[str, Any]]]
 # Limits on calls say nothing when no call is allowed.
 _ABOUT_CALLS = ("parallel_tool_calls", "strict")
 _EFFORTS = ("reasoning_effort", "effort", "thinkingLevel", "think")  # in each route's words
+_CONTENT = ("tools", "toolConfig", "messages", "contents", "input")  # where any key may occur
+_SWITCH = {True: "thinking on, at no effort in particular", False: "none"}
 
 
 class Contrast:
@@ -104,9 +106,11 @@ def _difference(request: Request, rival: Request, body: dict[str, Any]) -> str:
 async def _lost_setting(request: Request, preview: Preview) -> str:
     """Leave out each setting in turn: the body must change."""
     body = await preview(request)
-    sent = list(wire.leaves(body | {"tools": None}))
+    sent = list(wire.leaves(body | dict.fromkeys(_CONTENT)))
     numbers = [value for _, value in sent]
-    efforts = [value for key, value in sent if key in _EFFORTS and isinstance(value, str)]
+    efforts = [
+        _SWITCH.get(value, value) for key, value in sent if key in _EFFORTS and value is not None
+    ]
     for name, value in _settings(request).items():
         if name == "reasoning_effort" and efforts and value not in efforts:
             return f"reasoning_effort={value} would be taken as {efforts[0]}"

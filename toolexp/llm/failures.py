@@ -36,6 +36,7 @@ class Refusal(Failure):
     """The server refused a request, in words that we do not know."""
 
 
+_UNSERVED = {"ConnectError", "ConnectTimeout", "HTTPStatusError"}  # httpx's, under litellm's own
 # Dropping a parameter, as litellm advises, is what we must not do.
 _NOISE = r"litellm\.\w+: |(Traceback \(most|To drop |Send only the|Handle with `|File an issue).*"
 
@@ -50,9 +51,10 @@ def classify(error: Exception, message: str, route: str, sent: bool) -> Reply | 
     status = getattr(error, "status_code", 500)
     headers = getattr(error, "litellm_response_headers", None) or {}
     body = getattr(error, "body", None) or ""
-    text = f"{error} {body}".lower()
+    stated = f"{error} {body}"
+    text = stated.lower()
     reason = " ".join(re.sub(_NOISE, "", message, flags=re.DOTALL).split())[:400]
-    meaning = wordings.meaning(text, status, route)
+    meaning = wordings.meaning(stated, status, route)
     if meaning in ("cut_off", "wrote_text", "wrote_call", "malformed"):
         return _refused_reply(meaning, body, reason)
     if status == 402 or meaning == "credit":
@@ -81,6 +83,17 @@ def classify(error: Exception, message: str, route: str, sent: bool) -> Reply | 
     if meaning == "unreachable":
         return Transient("unreachable", reason)
     return Transient("failed", reason, _retry_after(headers, text))
+
+
+def may_be_billed(error: BaseException | None) -> bool:
+    """False only if no connection was made, or the server answered with an error status."""
+    seen = set()
+    while error and id(error) not in seen:
+        if {kind.__name__ for kind in type(error).__mro__} & _UNSERVED:
+            return False
+        seen.add(id(error))
+        error = error.__cause__ or error.__context__
+    return True
 
 
 def _refused_reply(meaning: wordings.Meaning, body: Any, reason: str) -> Reply:

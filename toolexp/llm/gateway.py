@@ -11,6 +11,7 @@ from toolexp.llm import client, cost, listing
 from toolexp.llm.contrast import Contrast, Preview
 from toolexp.llm.failures import Refusal, Stop, Transient
 from toolexp.llm.limits import Budget, Lane
+from toolexp.llm.lost import Lost
 from toolexp.llm.model import Model
 from toolexp.llm.request import Failure, Fault, Menu, Mode, Reply, Request
 from toolexp.llm.routes import route
@@ -177,6 +178,7 @@ class Gateway:
             lane.given_up, lane.unexplained = given_up, _STREAK
 
     async def _once(self, request: Request, lane: Lane) -> Reply:
+        lane.losses.check(request)
         most = cost.ceiling(request)
         if most and most > self._budget.left:  # no need to wait for a turn to learn that
             raise self._capped(most)
@@ -186,19 +188,25 @@ class Gateway:
             if not await self._budget.hold(most):
                 raise self._capped(most)
             billed: float | None = 0.0
+            dropped = False  # a connection that broke says nothing of whether replies state a cost
             try:
                 lane.check()
+                lane.losses.check(request)
                 reply = await self._transport(request)
                 billed = reply.cost
             except Fault as fault:
                 billed = fault.cost
+                dropped = isinstance(fault, Transient) and fault.kind == "unreachable"
+                if isinstance(fault, Lost):
+                    lane.losses.add(request)
                 raise
             finally:
                 lane.dearest = max(lane.dearest, billed or 0)
                 self._budget.settle(most, billed)
-                if billed is None and lane.cost_unknown:
+                if billed is None and lane.cost_unknown and not dropped:
                     self._stop(request.model, lane, _NO_PRICE)
             lane.answered()
+            lane.losses.kept(request)
             return reply
         finally:
             lane.leave()

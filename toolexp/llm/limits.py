@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+from toolexp.llm.lost import Losses
 from toolexp.llm.model import Model
 from toolexp.llm.request import Failure
 
@@ -37,6 +38,7 @@ class Lane(_Queue):
         self.given_up = 0  # requests in a row that ran out of retries
         self.unexplained = 0  # requests in a row that ended in an error we do not know
         self.dearest = 0.0
+        self.losses = Losses()
         self._most, self._gap = model.concurrency, 60 / model.rpm if model.rpm else 0
         self._width, self._busy, self._opens = float(self._most), 0, 0.0
 
@@ -82,7 +84,7 @@ class Budget(_Queue):
     def __init__(self, cap: float) -> None:
         super().__init__()
         self.cap, self.spent = cap, 0.0
-        self.doubtful = 0.0  # perhaps billed: timeouts, and replies that gave no usage
+        self.doubtful = 0.0  # perhaps billed: timeouts, resets, and replies that gave no usage
         self._held: list[float] = []
 
     @property

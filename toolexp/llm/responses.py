@@ -8,7 +8,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from toolexp.llm import wordings
+from toolexp.llm import usage, wordings
 from toolexp.llm.failures import Transient
 from toolexp.llm.request import Call, Reply
 from toolexp.llm.spelling import Json
@@ -38,8 +38,8 @@ def read(completion: Json, body: Json) -> Reply:
     calls = message.get("tool_calls") or legacy
     stops = _stop_reasons(body) + _stop_reasons(completion)
     malformed = any(map(wordings.MALFORMED_STOP.search, stops))
-    if not malformed and (broken := [stop for stop in stops if stop in wordings.BROKEN_STOPS]):
-        raise Transient("failed", f"the server broke off its reply ({broken[0]})")
+    if not malformed and (sign := _broken_off(stops, body)):
+        raise Transient("failed", f"the server broke off its reply ({sign})")
     return Reply(
         text=message.get("content") or _refusal(message, body),
         calls=tuple(_call(call) for call in calls),
@@ -85,6 +85,18 @@ def _stop_reasons(body: Json) -> list[str]:
     if body.get("object") == "response":
         stated.append(body.get("status"))
     return [stop.lower() for stop in stated if stop and isinstance(stop, str)]
+
+
+def _broken_off(stops: list[str], body: Json) -> str | None:
+    """What shows that the service, and not the model or a filter, ended the reply."""
+    if "content_filter" in stops:
+        return None
+    if body.get("done") is False:  # Ollama
+        return "it is not done"
+    readable = any(path[0] in body for path in _STOP_REASONS)
+    if readable and not (_stop_reasons(body) or usage.read(body).output):
+        return "it has no stop reason and no tokens"
+    return next(filter(wordings.BROKEN_STOP.search, stops), None)
 
 
 def _stop_reason(stops: list[str], malformed: bool) -> str:

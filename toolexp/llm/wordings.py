@@ -26,7 +26,7 @@ Meaning = Literal[
 
 
 class Wording(NamedTuple):
-    """A pattern in an error's text, in lower case. It may hold for one status or route only."""
+    """A pattern in an error's text, in any case. It may hold for one status or route only."""
 
     meaning: Meaning
     pattern: str
@@ -34,6 +34,18 @@ class Wording(NamedTuple):
     status: int | None = None
     route: str = ""
 
+
+def _ollama(pattern: str) -> str:
+    """Ollama's words are common ones, so they count only as spelt, and where a message begins."""
+    return rf"""(?<=["'])(?-i:{pattern})"""
+
+
+# Go's JSON errors, less the one for a page of HTML, which comes from a gateway.
+_GO_JSON = (
+    r"(invalid character (?!\W+<\W+looking for beginning)"
+    r"|unexpected end of JSON input|json: cannot unmarshal)"
+)
+_GO_XML = r"(XML syntax error on line|expected element type \S+ but have)"
 
 # The first that fits decides.
 ERRORS = (
@@ -46,20 +58,14 @@ ERRORS = (
     Wording("malformed", r"tool_use_failed", "groq/groq-typescript#28"),
     Wording("malformed", r"output_parse_failed", REPORTED),  # Groq
     Wording("malformed", r"model produced invalid content", REPORTED),  # OpenAI
-    Wording("malformed", r"malformed_(function_call|response)", "litellm's Gemini route"),
+    Wording("malformed", r"(?-i:MALFORMED_(FUNCTION_CALL|RESPONSE))", "litellm's Gemini route"),
     Wording("malformed", r"error parsing tool call", "ollama/ollama#17638"),
-    Wording("malformed", r"xml syntax error", "ollama/ollama#12380", 500),
-    Wording("malformed", r"expected element type .* but have", "continuedev/continue#10896", 500),
-    Wording("malformed", r"failed to parse (json|xml):", "ollama/ollama#14492", 500),
-    Wording("malformed", r"tool \S+ not found", "Ollama's model/parsers/ministral.go", 500),
+    Wording("malformed", _ollama(_GO_XML), "ollama/ollama#12380, continuedev/continue#10896", 500),
+    Wording("malformed", _ollama(f"failed to parse XML: {_GO_XML}"), REPORTED, 500),
+    Wording("malformed", _ollama(f"failed to parse JSON: {_GO_JSON}"), "ollama/ollama#14492", 500),
+    Wording("malformed", _ollama(r"tool \\?'\S+' not found"), "Ollama's ministral.go", 500),
     # Ollama's parsers pass on Go's own JSON errors. From a gateway, those are about its upstream.
-    Wording(
-        "malformed",
-        r'"error": ?"(invalid character|unexpected end of json|json: cannot unmarshal)',
-        "ollama/ollama#17647",
-        500,
-        "ollama",
-    ),
+    Wording("malformed", _ollama(_GO_JSON), "ollama/ollama#17647", 500, "ollama"),
     Wording("malformed", r"failed to parse (\S+ )?tool call", "ollama/ollama#17723"),
     Wording("malformed", r"failed to parse input at pos", REPORTED),  # llama.cpp
     Wording("malformed", r"output that does not match the expected", REPORTED),  # llama.cpp
@@ -98,7 +104,11 @@ ERRORS = (
 CLEAN_STOPS = ("stop", "end_turn", "stop_sequence", "eos", "eos_token", "complete", "completed")
 CALL_STOPS = ("tool_calls", "tool_call", "tool_use", "function_call")
 LENGTH_STOPS = ("length", "max_tokens", "max_output_tokens", "model_length")
-BROKEN_STOPS = ("error", "failed", "network_error", "abort", "insufficient_system_resource")
+# A reason with a word for failing in it is the service's, unless it speaks of what the model wrote.
+BROKEN_STOP = re.compile(
+    r"^(?!.*(tool|call|pars)).*(error|fail|abort|cancel|interrupt|timed?_?out|deadline"
+    r"|insufficient|unavailable|load|in_progress|queued)"
+)
 MALFORMED_STOP = re.compile(r"malformed_|unexpected_tool_call|too_many_tool_calls")
 
 
@@ -106,6 +116,6 @@ def meaning(text: str, status: int, route: str) -> Meaning | None:
     """What the text of an error means, if we know."""
     for wording in ERRORS:
         applies = wording.status in (None, status) and route.startswith(wording.route)
-        if applies and re.search(wording.pattern, text):
+        if applies and re.search(wording.pattern, text, re.IGNORECASE):
             return wording.meaning
     return None
