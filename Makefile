@@ -11,6 +11,8 @@ setup: .venv/installed
 	touch $@
 
 demo: setup
+	@echo "Does a model rely on its tools' names and descriptions? We ask it 40 requests with"
+	@echo "8 tools as written (original), and as fn_417 and the like with no description (cryptic)."
 	$(BIN)/toolexp run data/grids/demo.toml --results demo
 
 lab: setup

@@ -48,12 +48,13 @@ def differences(
         verb = {"higher": "rises", "lower": "falls", "unsettled": "goes"}[row["verdict"]]
         end = abs(row["start"] + row["difference"])
         change = f"{quote(metric)} {verb} from {row['start']:.0%} to {end:.0%}"
-        yield f"{opening}: {change}{_evidence(row, 'difference')}."
+        yield f"{opening}: {change}{_evidence(row, 'difference', bool(arms.others))}."
 
 
 def slopes(trials: pd.DataFrame, metric: str, x: str, quote: Quote = str) -> Iterator[str]:
     """For each model, how the rate changes along `x`."""
     by = table.grouping(trials, _models(trials, x))
+    pooled = bool(set(stats.factors(trials)) - {x, *by})
     for row in stats.trend(trials, metric, x, by).to_dict("records"):
         span = f"from {row['from']:g} to {row['to']:g}"
         opening = f"{_among(row, by, quote)}each {row['per']} of {x} {span}"
@@ -61,7 +62,7 @@ def slopes(trials: pd.DataFrame, metric: str, x: str, quote: Quote = str) -> Ite
             yield f"{opening}: no case has a score at every level."
             continue
         verb = {"higher": "rises", "lower": "falls", "unsettled": "has a slope"}[row["verdict"]]
-        yield f"{opening}: {quote(metric)} {verb}{_evidence(row, 'slope')}."
+        yield f"{opening}: {quote(metric)} {verb}{_evidence(row, 'slope', pooled)}."
 
 
 def findings(trials: pd.DataFrame, metric: str) -> list[str]:
@@ -90,9 +91,10 @@ def _among(row: dict[Any, Any], by: list[str], quote: Quote) -> str:
     return f"For {', '.join(parts)}, with " if parts else "With "
 
 
-def _evidence(row: dict[Any, Any], name: str) -> str:
+def _evidence(row: dict[Any, Any], name: str, pooled: bool) -> str:
     size, low, high = words.points(row[name], row["low"], row["high"])
     doubt = ", which cannot be told from no change" if row["verdict"] == "unsettled" else ""
     note = f"; {row['note']}" if row["note"] else ""
+    mean = " averaged over the other factors" if pooled else ""
     interval = f"95% interval {low} to {high} for {row['holds_for']}"
-    return f"{doubt} ({size} points, {interval}; n = {row['n']}{note})"
+    return f"{doubt} ({size} points{mean}, {interval}; n = {row['n']}{note})"
