@@ -64,5 +64,5 @@ def test_init_replaces_nothing_and_its_quickstart_replays(toolexp, tmp_path):
     replayed = toolexp("run data/grids/quickstart.toml --offline")
     assert replayed.exit_code == 0
     assert "description original in place of cryptic: correct rises from" in replayed.stdout
-    planned = toolexp("plan data/grids/demo.toml --difference 20%").stdout
+    planned = toolexp("plan data/grids/quickstart.toml --difference 20%").stdout
     assert "The 40 of this grid would find it" in planned

@@ -1,10 +1,12 @@
 """Grouped sums on integer codes: `groupby` without the millisecond that pandas takes for each."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from toolexp.stats.table import Array
+Array = NDArray[Any]
 
 
 class Groups:

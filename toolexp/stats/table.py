@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from toolexp.columns import MEASURES, STATUSES
 from toolexp.errors import InputError, unknown
+from toolexp.stats.groups import Array as Array
+from toolexp.stats.groups import Groups
 
-Array = NDArray[Any]
 Names = str | Sequence[str] | None
 Kind = Literal["rate", "count", "number"]
 
@@ -62,9 +62,7 @@ def keyed(trials: pd.DataFrame, names: Sequence[str]) -> Array:
     """Number the distinct combinations of these columns from 0, by first appearance."""
     if not names:
         return np.zeros(len(trials), np.int64)
-    keys = pd.DataFrame({i: column(trials, name).array for i, name in enumerate(names)})
-    groups = keys.groupby([keys[i] for i in keys], sort=False, dropna=False, observed=True)
-    return groups.ngroup().to_numpy()
+    return Groups(*(codes(trials, name) for name in names)).of_row
 
 
 def count(trials: pd.DataFrame, names: Sequence[str]) -> int:
