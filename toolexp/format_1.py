@@ -16,10 +16,9 @@ def _unit(targets: int, clustered: bool) -> str:
 
 def upgrade_run(run: dict[str, Any], suite: Suite) -> dict[str, Any]:
     """A `run.json` in format 2."""
-    targets = {case.target for case in suite.cases if case.calls}
     clustered = any(case.cluster for case in suite.cases)
     grid = run["grid"] and {key: value for key, value in run["grid"].items() if key != "max_cost"}
-    unit = _unit(len(targets), clustered)
+    unit = _unit(len(suite.targets), clustered)
     return {"format": 2, **run, "grid": grid, "unit": unit, "deal": "tool"}
 
 

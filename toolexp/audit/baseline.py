@@ -11,7 +11,8 @@ from toolexp.stats import declared, table
 from toolexp.suite.files import read_records
 
 _SAME_CASE = ["case", "query", "needs_call"]
-SPENDING = ["cost", "input_tokens", "output_tokens"]
+SPENT = {"cost": ["cost"], "tokens": ["input_tokens", "output_tokens"]}
+_SPENDING = [column for columns in SPENT.values() for column in columns]
 
 
 def save_baseline(trials: pd.DataFrame, path: str | Path) -> None:
@@ -23,7 +24,7 @@ def save_baseline(trials: pd.DataFrame, path: str | Path) -> None:
         raise InputError("a baseline needs every trial scored; it was not saved")
     trials = declared.completed(trials)
     scores = [name for name in trials if is_pass_or_fail(trials[name])]
-    kept = [*_SAME_CASE, "repeat", *declared.named(trials), *scores, *SPENDING, "factors"]
+    kept = [*_SAME_CASE, "repeat", *declared.named(trials), *scores, *_SPENDING, "factors"]
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     trials.filter(list(dict.fromkeys(kept))).to_json(path, orient="records", lines=True)
 
@@ -51,13 +52,13 @@ def beside(trials: pd.DataFrame, metric: str, path: Path) -> Paired:
         raise InputError(f"{path}: this baseline has no scores for {metric!r}; save a new one")
     now = declared.completed(trials)
     saved = [name for name in FACTORS if name in before]
-    arms = list(dict.fromkeys([*declared.factors(before, saved), *declared.factors(now)]))
+    arms = list(dict.fromkeys([*declared.factors(before, saved), *declared.varying(now)]))
     if "n_tools" in arms and "n_tools" in before:
         before["n_tools"] = _resized(before["n_tools"], now["n_tools"])
     keys = [*_SAME_CASE, *arms, "repeat"]
     both = declared.completed(pd.concat([before.filter(keys), now.filter(keys)]))
     trial = table.keyed(both, list(both.columns))
-    measured = before.reindex(columns=[metric, *SPENDING]).astype(float).add_suffix("_before")
+    measured = before.reindex(columns=[metric, *_SPENDING]).astype(float).add_suffix("_before")
     earlier = measured.groupby(trial[: len(before)]).mean().reindex(trial[len(before) :])
     if earlier.isna().all(axis=None) and not before["query"].isin(now["query"]).any():
         raise InputError(f"{path}: none of its cases is in this grid; save a new baseline")

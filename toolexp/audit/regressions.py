@@ -12,7 +12,6 @@ from toolexp.audit.outcome import Check, Section
 from toolexp.errors import InputError
 from toolexp.plot import words
 
-_SPENT = {"cost": ["cost"], "tokens": ["input_tokens", "output_tokens"]}
 _KINDS = {True: "cases that need a call", False: "no-call cases"}
 
 
@@ -128,10 +127,10 @@ def _note_unprotected(found: Check, tools: pd.DataFrame, catalogue: Iterable[str
 
 def _bound(found: Check, paired: pd.DataFrame, name: str, limit: float, path: Path) -> None:
     """Compare the cost or the tokens of the trials that both runs have, arm by arm."""
-    earlier = [f"{column}_before" for column in _SPENT[name]]
+    earlier = [f"{column}_before" for column in baseline.SPENT[name]]
     if paired[earlier].isna().all(axis=None):
         raise InputError(f"{path} has no {name} to compare with; save a new baseline that has")
-    sides = {"before": paired[earlier], "now": paired[_SPENT[name]].astype(float)}
+    sides = {"before": paired[earlier], "now": paired[baseline.SPENT[name]].astype(float)}
     spent = pd.DataFrame({side: part.sum(axis=1, skipna=False) for side, part in sides.items()})
     if unknown := spent.isna().any(axis=1).sum():
         found.problems.append(f"{unknown:,} trials have no known {name}, so no rise can be bounded")

@@ -179,3 +179,5 @@ SETTINGS: dict[str, tuple[Any, Callable[[Any, Options], Any]]] = {
     "presence_penalty": (UNSET, partial(_sampling, -2, 2)),
 }
 """Factors whose level goes to the model as a parameter of the same name."""
+
+DEFAULTS = {name: level for name, (level, _) in (FACTORS | SETTINGS).items()}

@@ -64,13 +64,10 @@ class Options:
         for name, value in (("unit", self.unit), ("deal", self.deal)):
             if value not in (None, *UNITS):
                 raise InputError(unknown(name, value, UNITS))
-        if self.unit != "tool":
-            return
-        targets = {case.target for case in self.suite.cases if case.calls}
-        if len(targets) < MIN_TARGETS:
+        if self.unit == "tool" and (targets := len(self.suite.targets)) < MIN_TARGETS:
             raise InputError(
                 f'unit = "tool" needs cases for at least {MIN_TARGETS} tools, and these have '
-                f'{len(targets)}; unit = "case" asks how these very tools do'
+                f'{targets}; unit = "case" asks how these very tools do'
             )
 
     @cached_property

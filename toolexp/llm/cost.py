@@ -36,31 +36,33 @@ def estimate(model: Model, requests: Iterable[Request]) -> Estimate:
     seen: set[Hashable] = set()
     characters = low = high = 0.0
     for request in requests:
-        characters += size(request)
+        menu, text = _menu_size(request), _text_size(request)
+        characters += menu + text
         if price:
-            first = prefix(request) not in seen
-            seen.add(prefix(request))
-            low += _lowest(request, price, first)
-            high += _highest(request, price, first)
+            shared = prefix(request)
+            first = shared not in seen
+            seen.add(shared)
+            low += _lowest(request, menu, text, price, first)
+            high += _highest(request, menu, text, price, first)
     tokens = round(characters / 4)
     return Estimate(tokens, low / 1e6, high / 1e6) if price else Estimate(tokens, None, None)
 
 
-def _lowest(request: Request, price: Prices, first: bool) -> float:
+def _lowest(request: Request, menu: int, text: int, price: Prices, first: bool) -> float:
     menu_rate = price.cached if not first and worth_caching(request.menu) else price.input
-    prompt = _menu_size(request) * menu_rate + _text_size(request) * price.input
+    prompt = menu * menu_rate + text * price.input
     return prompt / 5 + min(10, max_tokens(request)) * price.output
 
 
-def _highest(request: Request, price: Prices, first: bool) -> float:
-    model, menu = request.model, _menu_size(request)
-    price = _for_length(model, size(request) / 2.5) or price
+def _highest(request: Request, menu: int, text: int, price: Prices, first: bool) -> float:
+    model = request.model
+    price = _for_length(model, (menu + text) / 2.5) or price
     marked = listing.is_claude(model) or listing.takes_breakpoints(model)
     usual = 4096 if listing.is_claude(model) else SHORTEST_CACHED
     shortest = listing.entry(model).get("prompt_cache_min_tokens", usual)
     read = marked and not first and menu / 5 >= shortest
     menu_rate = price.cached if read else max(price.input, price.cache_write)
-    prompt = menu / 2.5 * menu_rate + (_text_size(request) / 2.5 + _PREAMBLE) * price.input
+    prompt = menu / 2.5 * menu_rate + (text / 2.5 + _PREAMBLE) * price.input
     reply = max_tokens(request) if _may_think(request) else min(300, max_tokens(request))
     return prompt + reply * price.output
 

@@ -47,7 +47,7 @@ def classify(error: Exception, message: str, route: str, sent: bool) -> Reply | 
     `message` is the error's text with its keys scrubbed. `sent` is whether litellm got as far as
     building a body.
     """
-    names = {kind.__name__ for kind in type(error).__mro__}
+    names = _class_names(error)
     status = getattr(error, "status_code", 500)
     headers = getattr(error, "litellm_response_headers", None) or {}
     body = getattr(error, "body", None) or ""
@@ -89,11 +89,15 @@ def may_be_billed(error: BaseException | None) -> bool:
     """False only if no connection was made, or the server answered with an error status."""
     seen = set()
     while error and id(error) not in seen:
-        if {kind.__name__ for kind in type(error).__mro__} & _UNSERVED:
+        if _class_names(error) & _UNSERVED:
             return False
         seen.add(id(error))
         error = error.__cause__ or error.__context__
     return True
+
+
+def _class_names(error: BaseException) -> set[str]:
+    return {kind.__name__ for kind in type(error).__mro__}
 
 
 def _refused_reply(meaning: wordings.Meaning, body: Any, reason: str) -> Reply:

@@ -37,7 +37,7 @@ def read(completion: Json, body: Json) -> Reply:
     legacy = [{"function": message["function_call"]}] if "function_call" in message else []
     calls = message.get("tool_calls") or legacy
     stops = _stop_reasons(body) + _stop_reasons(completion)
-    malformed = any(map(wordings.MALFORMED_STOP.search, stops))
+    malformed = _is_malformed(stops)
     if not malformed and (sign := _broken_off(stops, body)):
         raise Transient("failed", f"the server broke off its reply ({sign})")
     return Reply(
@@ -58,7 +58,7 @@ def translate(body: Json) -> Json | None:
     Asking again would give the model a second chance.
     """
     stops = _stop_reasons(body)
-    malformed = any(map(wordings.MALFORMED_STOP.search, stops))
+    malformed = _is_malformed(stops)
     if not malformed and (not stops or body.get("error") or dig(body, "choices", 0, "error")):
         return None
     try:
@@ -85,6 +85,10 @@ def _stop_reasons(body: Json) -> list[str]:
     if body.get("object") == "response":
         stated.append(body.get("status"))
     return [stop.lower() for stop in stated if stop and isinstance(stop, str)]
+
+
+def _is_malformed(stops: list[str]) -> bool:
+    return any(map(wordings.MALFORMED_STOP.search, stops))
 
 
 def _broken_off(stops: list[str], body: Json) -> str | None:

@@ -7,12 +7,11 @@ import pandas as pd
 from toolexp import format_1
 from toolexp.columns import DESIGN, FACTORS, MAIN_FACTORS, MEASURES, UNITS
 from toolexp.errors import InputError
-from toolexp.grid import factors as grid
+from toolexp.grid.factors import DEFAULTS
 from toolexp.stats import table
 from toolexp.stats.table import Names
 
-_DEFAULTS = {name: level for name, (level, _) in (grid.FACTORS | grid.SETTINGS).items()}
-del _DEFAULTS["model"]
+_DEFAULTS = {name: level for name, level in DEFAULTS.items() if name != "model"}
 
 
 def completed(trials: pd.DataFrame) -> pd.DataFrame:
@@ -53,7 +52,11 @@ def named(trials: pd.DataFrame, given: Names = None) -> list[str]:
 
 def factors(trials: pd.DataFrame, given: Names = None) -> list[str]:
     """The declared factors that have more than one level."""
-    trials = completed(trials)
+    return varying(completed(trials), given)
+
+
+def varying(trials: pd.DataFrame, given: Names = None) -> list[str]:
+    """`factors`, of a table that is `completed` already."""
     return [name for name in named(trials, given) if table.varies(trials, name)]
 
 

@@ -40,7 +40,7 @@ class Arms:
         self.tested, self.by, self.cluster = tested, table.grouping(trials, by), cluster
         if both := [name for name in tested if name in self.by]:
             raise InputError(f"cannot compare levels of {both[0]!r} within groups of {both[0]!r}")
-        varied = declared.factors(trials, factors)
+        varied = declared.varying(trials, factors)
         self._labels = not set(tested) <= set(varied)
         apart = [*varied, *tested, *self.by, *table.listed(cluster)]
         self.trials = trials = declared.distinct(trials, metric, apart)

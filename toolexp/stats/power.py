@@ -1,5 +1,6 @@
 """What a paired comparison can find: its power, the drop it detects and the cases it needs."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,14 +78,23 @@ class Noise:
 
     def detectable(self, units: int) -> float:
         """The smallest change that so many units find four times in five; NaN if none is."""
-        error = np.sqrt(self.variance / max(units, 1) + self.menu_variance)
+        error = np.sqrt(self.variance / units + self.menu_variance)
         changes = np.linspace(0, 1 if self.rate else 30 * error, 1001)[1:]
-        return _first(changes, self.power(changes, units)) if units > 1 else np.nan
+        return _first(changes, self.power(changes, units))
 
 
 def _first(options: Array, power: Array) -> float:
     enough = options[power >= POWER]
     return float(enough[0]) if len(enough) else np.nan
+
+
+def _each_row(
+    arms: Arms, found: pd.DataFrame, answer: Callable[[Any, Noise], float]
+) -> list[float]:
+    """`answer(row, its noise)` for each row of `differences`. One unit shows no noise: NaN."""
+    rows: Iterable[Any] = found.itertuples()
+    rate = arms.kind == "rate"
+    return [answer(row, _noise(row, rate)) if row.n > 1 else np.nan for row in rows]
 
 
 def _noise(row: Any, rate: bool) -> Noise:
@@ -121,10 +131,7 @@ def detectable(
     """
     arms = Arms(trials, metric, [factor], by, cluster, factors)
     found = differences(arms, baseline, direction)
-    drops = [
-        _noise(row, arms.kind == "rate").detectable(row.n) if row.n > 1 else np.nan
-        for row in _rows(found)
-    ]
+    drops = _each_row(arms, found, lambda row, noise: noise.detectable(row.n))
     return shown(arms, found).assign(detectable=drops)
 
 
@@ -149,16 +156,10 @@ def cases_needed(
     arms = Arms(trials, metric, [factor], by, cluster, factors)
     sought = None if difference is None else arms.size(difference, "difference")
     found = differences(arms, baseline, direction)
-    needed = []
-    for row in _rows(found):
-        if row.n > 1:
-            noise = _noise(row, arms.kind == "rate")
-            change = abs(row.mean) if sought is None else sought
-            needed.append(np.ceil(noise.units_needed(round(change, 12)) * noise.cases))
-        else:
-            needed.append(np.nan)
+
+    def cases(row: Any, noise: Noise) -> float:
+        change = abs(row.mean) if sought is None else sought
+        return float(np.ceil(noise.units_needed(round(change, 12)) * noise.cases))
+
+    needed = _each_row(arms, found, cases)
     return shown(arms, found).assign(cases_needed=pd.array(needed, "Int64"))
-
-
-def _rows(found: pd.DataFrame) -> list[Any]:
-    return list(found.itertuples())

@@ -27,7 +27,7 @@ def capacity(
     """
     trials = declared.completed(trials)
     trials = trials[table.column(trials, "n_tools").notna()].astype({"n_tools": int})
-    others = [name for name in declared.factors(trials, factors) if name != "n_tools"]
+    others = [name for name in declared.varying(trials, factors) if name != "n_tools"]
     cell, groups = table.cells(trials, table.grouping(trials, others if by is None else by))
     rows = {
         number: _range(Arms(part, metric, ["n_tools"], factors=factors), margin)

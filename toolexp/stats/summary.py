@@ -27,7 +27,7 @@ def summarize(
     A table made elsewhere declares its `factors`.
     """
     trials = declared.completed(trials)
-    varied = declared.factors(trials, factors)
+    varied = declared.varying(trials, factors)
     names = table.grouping(trials, varied if by is None else by)
     trials = declared.distinct(trials, metric, [*varied, *names, *table.listed(cluster)])
     declared.one_query_each(trials, names)

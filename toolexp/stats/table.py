@@ -65,6 +65,11 @@ def keyed(trials: pd.DataFrame, names: Sequence[str]) -> Array:
     return Groups(*(codes(trials, name) for name in names)).of_row
 
 
+def firsts(key: Array) -> Array:
+    """Marks the first row of each combination that `keyed` numbered."""
+    return ~pd.Series(key).duplicated().to_numpy()
+
+
 def count(trials: pd.DataFrame, names: Sequence[str]) -> int:
     """How many combinations of these columns occur."""
     return int(keyed(trials, names).max(initial=-1)) + 1
@@ -73,7 +78,7 @@ def count(trials: pd.DataFrame, names: Sequence[str]) -> int:
 def cells(trials: pd.DataFrame, by: Sequence[str]) -> tuple[Array, pd.DataFrame]:
     """Each row's cell, and the cells' levels in their natural order."""
     key = keyed(trials, by)
-    levels = trials[list(by)][~pd.Series(key).duplicated().to_numpy()]
+    levels = trials[list(by)][firsts(key)]
     order = np.lexsort([np.arange(len(levels)), *(codes(levels, name) for name in by[::-1])])
     return order.argsort()[key], levels.iloc[order].reset_index(drop=True)
 

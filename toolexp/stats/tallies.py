@@ -18,7 +18,7 @@ def breakdown(trials: pd.DataFrame, by: Names = None, *, factors: Names = None) 
     An unscored trial has its status in place of an outcome.
     """
     trials = declared.completed(trials)
-    varied = declared.factors(trials, factors)
+    varied = declared.varying(trials, factors)
     names = table.grouping(trials, varied if by is None else by)
     trials = declared.distinct(trials, "outcome", [*varied, *names])
     cell, levels = table.cells(trials, names)
@@ -88,12 +88,12 @@ def disagreements(
 def flips(trials: pd.DataFrame, metric: str = "correct", *, factors: Names = None) -> pd.DataFrame:
     """The cases and settings whose score changes between repeats, with the `mean` of `repeats`."""
     trials = declared.completed(trials)
-    names = declared.factors(trials, factors)
+    names = declared.varying(trials, factors)
     trials = declared.distinct(trials, metric, names)
     values, _ = table.scores(trials, metric)
     key = table.keyed(trials, ["case", *names])
     found = pd.Series(values).groupby(key).agg(["min", "max", "mean", "count"])
-    levels = trials[_about(trials) + names][~pd.Series(key).duplicated().to_numpy()]
+    levels = trials[_about(trials) + names][table.firsts(key)]
     result = pd.DataFrame({"mean": found["mean"], "repeats": found["count"]})
     out = table.beside(levels.reset_index(drop=True), result)
     return out[found["max"] > found["min"]].reset_index(drop=True)

@@ -20,8 +20,9 @@ def sampling(trials: pd.DataFrame, by: list[str], cluster: str | None) -> pd.Dat
     `tool` is set only where tools stand for others like them. `shuffle` is the same throughout
     where the shuffles cannot stand for others, and 0 for a case that brings its own menu.
     """
+    unit = declared.unit(trials)
     # A cell of one target, or a unit of the user's, leaves no room for tools like these.
-    by_tool = declared.unit(trials) == "tool" and "target" not in by and cluster is None
+    by_tool = unit == "tool" and "target" not in by and cluster is None
     ids = pd.DataFrame({"case": table.codes(trials, "case")})
     ids["cluster"] = table.codes(trials, cluster) if cluster else table.optional(trials, "cluster")
     ids["tool"] = table.optional(trials, "target") if by_tool else 0
@@ -31,7 +32,7 @@ def sampling(trials: pd.DataFrame, by: list[str], cluster: str | None) -> pd.Dat
         drawn = (trials["shuffle"].notna() & ~deal.isin(["own"])).to_numpy()
         shuffle = 1 + table.keyed(trials, [name for name in ("seed", "shuffle") if name in trials])
         # Dealt by tool, a shuffle is a set of tools. Their real differences are not noise.
-        if declared.unit(trials) == "case" and deal.isin(["tool"]).any():
+        if unit == "case" and deal.isin(["tool"]).any():
             shuffle = np.ones_like(shuffle)
         ids["shuffle"] = np.where(drawn, shuffle, 0)
     return ids

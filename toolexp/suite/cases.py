@@ -139,10 +139,15 @@ def _is_labelled(row: Mapping[str, Any]) -> bool:
     return replied or not row.keys().isdisjoint(_LABELS)
 
 
+def _functions(turns: Sequence[Message]) -> list[Message]:
+    """The name and arguments of each call in these turns."""
+    return [call["function"] for turn in turns for call in turn.get("tool_calls") or ()]
+
+
 def _only_writes_a_call(
     reference: Sequence[Message], sent: Sequence[Message], tools: Mapping[str, Tool]
 ) -> bool:
-    if any(turn.get("tool_calls") for turn in reference):
+    if _functions(reference):
         return False
     return any(holds_call(text_of(turn.get("content")), tools.get, sent) for turn in reference)
 
@@ -153,7 +158,7 @@ def _with_reference(
     """The record with the calls of its closing assistant turn, unless it gives its own."""
     if row.keys() & {"calls", "tool"}:
         return row
-    functions = [call["function"] for turn in reference for call in turn.get("tool_calls") or ()]
+    functions = _functions(reference)
     if not functions and sent[-1]["role"] == "tool" and "should_call_tool" not in row:
         raise InputError(
             "the messages end in an answer after tool results, so the turn to test is unclear: "
@@ -169,7 +174,7 @@ def _parsed(arguments: Any) -> Any:
 
 
 def _check_reference(reference: Sequence[Message], calls: Sequence[Expected]) -> None:
-    made = {call["function"]["name"] for turn in reference for call in turn.get("tool_calls") or ()}
+    made = {function["name"] for function in _functions(reference)}
     expected = {name for call in calls for name in call.tools}
     if bool(made) != bool(expected) or not made <= expected:
         raise InputError("the closing assistant turn is the right reply, and the label differs")

@@ -92,6 +92,11 @@ class Suite:
         return dict.fromkeys((*self.tools, *own))
 
     @property
+    def targets(self) -> set[str]:
+        """What the cases expect, as `Case.target` spells it."""
+        return {case.target for case in self.cases if case.target}
+
+    @property
     def broken(self) -> dict[str, str]:
         """The cases of a public set whose key no reply could satisfy, and why."""
         return {case.id: case.broken for case in self.cases if case.broken}

@@ -12,7 +12,7 @@ import pandas as pd
 from toolexp import paths
 from toolexp.errors import InputError
 from toolexp.experiment import Grid
-from toolexp.grid.factors import FACTORS, SETTINGS
+from toolexp.grid.factors import DEFAULTS
 from toolexp.local.catalog import MODELS
 from toolexp.markup import tag
 from toolexp.suite import sources
@@ -21,7 +21,6 @@ from toolexp.suite.variants import BUILTIN
 from toolexp.widgets.explorer import Explorer
 from toolexp.widgets.parts import Levels, Panel, box, data_file, field
 
-_DEFAULTS = {name: default for name, (default, _) in (FACTORS | SETTINGS).items()}
 _RUNNING: list["Builder"] = []  # running a cell again hides its builder, but does not stop it
 
 
@@ -63,7 +62,7 @@ class Builder(Panel):
             "Cases": w.Dropdown(options=[("all", 0), *sizes], value=sample or 0),
             "Repeats": w.BoundedIntText(options.repeats, min=1, max=10_000),
             "Spending cap": w.Dropdown(options=caps, value=options.max_cost),
-            "Add a factor": w.Dropdown(options=["", *list(_DEFAULTS)[4:]]),
+            "Add a factor": w.Dropdown(options=["", *list(DEFAULTS)[4:]]),
         }
         for control in self.settings.values():
             control.observe(self._changed, "value")
@@ -112,7 +111,7 @@ class Builder(Panel):
         }
         for name in filter(None, [*list(usual)[:4], *design.factors, added]):
             if name not in self.factors:
-                on = design.factors.get(name, [_DEFAULTS[name]])
+                on = design.factors.get(name, [DEFAULTS[name]])
                 entry = w.Text(placeholder="add…", continuous_update=False)
                 self.factors[name] = Levels(usual.get(name, ()), on, self._changed, entry)
                 self._lines.children += (field(name, self.factors[name].widget, "line"),)
