@@ -1,5 +1,6 @@
 """What the check catches and what it lets pass. `pytest -s` prints the simulated rates."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -221,6 +222,18 @@ def test_stored_replies_do_not_pass_for_another_version(recorded, tmp_path):
     assert (again.passed, len(server.requests)) == (False, 1 + 8 + 1)
     assert "8 trials are from stored replies" in repr(again)
     assert record == {path: path.read_bytes() for path in Path(tmp_path, "g").iterdir()}
+
+
+def test_the_probe_is_held_against_the_recording_where_the_cache_differs(tmp_path):
+    with Swappable() as server:
+        asked = grid(server, suite([case(f"c{i}", "a") for i in range(8)]), name="g")
+        asked.run(tmp_path / "theirs")
+        server.break_model("v2")
+        asked.replace().run(tmp_path / "mine")
+        shutil.copytree(tmp_path / "theirs/g", tmp_path / "mine/g")
+        found = tx.check(asked, results=tmp_path / "mine")
+    assert not found
+    assert "the replies of v1 are not used" in repr(found)
 
 
 def test_a_swap_under_the_same_name_needs_fresh(recorded):

@@ -101,6 +101,14 @@ def test_a_level_that_changes_no_request_is_unsupported(tmp_path, factor, levels
     assert refused.reason.str.contains("changes no request").all()
 
 
+def test_unsent_trials_that_two_tables_share_are_drawn_once(tmp_path):
+    of = suite([case("both", "a", "b"), case("one", "a")])
+    trials = tx.Grid(of, n_tools=1).run(tmp_path, offline=True)
+    with tx.plot.offscreen():
+        drawn = tx.plot.table(tx.plot.outcomes(pd.concat([trials, trials])))
+    assert dict(zip(drawn.outcome, drawn["count"], strict=True)) == {"unsupported": 1, "missing": 1}
+
+
 def test_levels_that_act_on_a_later_step_are_not_refused(tmp_path):
     levels = {"retrieval": ["deferred:1", "deferred:2"], "description": ["original", "minimal"]}
     trials = tx.Grid(catalogue(4, 1), max_steps=3, **levels).run(tmp_path, offline=True)

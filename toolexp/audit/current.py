@@ -13,6 +13,9 @@ from toolexp import background
 from toolexp.experiment import Grid
 from toolexp.llm.model import Model
 from toolexp.llm.request import Failure, Menu, Mode, Request
+from toolexp.paths import results_dir
+from toolexp.run.execution import execute
+from toolexp.run.functions import Functions
 from toolexp.run.progress import Progress
 from toolexp.run.sender import Sender
 
@@ -68,8 +71,10 @@ def run_current(grid: Grid, results: Results, offline: bool, fresh: bool) -> Cur
 
 
 def _stored_replies(grid: Grid, results: Results) -> dict[str, pd.DataFrame]:
-    """By model, the trials that need no request."""
-    trials = grid.replace().run(results, offline=True, notify=lambda _: None)
+    """By model, the trials that need no request, as a run finds them: its own recording first."""
+    design, folder = grid.settled(results).design, results_dir(results)
+    quiet = Progress(design.size, False, lambda _: None)
+    trials = execute(design, folder, grid.name, Functions(), quiet, offline=True, client=None)
     stored = trials[trials["status"] == "ok"].groupby("model", observed=True)
     return {str(label): part for label, part in stored}
 

@@ -11,8 +11,7 @@ from toolexp import stats
 from toolexp.plot import words
 from toolexp.plot.axes import Rows, kind_first, row_labels, scale
 from toolexp.plot.canvas import Canvas
-from toolexp.stats import table
-from toolexp.stats.declared import declare
+from toolexp.stats import declared, table
 from toolexp.stats.table import Names
 
 FILLS = {
@@ -35,7 +34,7 @@ def outcomes(
     trials: pd.DataFrame, by: Names = None, ax: Axes | None = None, *, factors: Names = None
 ) -> Axes:
     """How the planned trials of each cell of `by` ended, with the unscored ones hatched."""
-    trials = declare(trials, factors)
+    trials = declared.declare(trials, factors)
     names = kind_first(trials, stats.factors(trials) if by is None else by)
     parts = stats.breakdown(trials, names)
     cell, levels = table.cells(parts, names)
@@ -74,5 +73,7 @@ def outcomes(
 
 def _share_correct(trials: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     """The interval of the first bar's share, which is of all the planned trials."""
+    trials = declared.completed(trials)
+    trials = declared.distinct(trials, "outcome", [*declared.varying(trials), *names])
     right = trials["outcome"].isin(["correct"]) & (table.statuses(trials) == "ok").to_numpy()
     return stats.summarize(trials.assign(status="ok", right=right), "right", names)
